@@ -1,0 +1,46 @@
+"""Teach bodies motor skills, from novice to expert, on an ordinary CPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from etude.api.listing import tasks as tasks
+    from etude.api.playing import eval as eval
+    from etude.api.playing import load as load
+    from etude.api.playing import record as record
+    from etude.api.showing import report as report
+    from etude.api.showing import video as video
+    from etude.api.training import resume as resume
+    from etude.api.training import train as train
+    from etude.core.errors import EtudeError as EtudeError
+    from etude.core.errors import UsageError as UsageError
+    from etude.core.policy import Policy as Policy
+    from etude.core.recording import Recording as Recording
+    from etude.core.run import Run as Run
+
+# Each name is imported when first used, so that `import etude` and `etude --help` are instant.
+_HOMES = {
+    "tasks": "api.listing",
+    "eval": "api.playing",
+    "load": "api.playing",
+    "record": "api.playing",
+    "report": "api.showing",
+    "video": "api.showing",
+    "resume": "api.training",
+    "train": "api.training",
+    "EtudeError": "core.errors",
+    "UsageError": "core.errors",
+    "Policy": "core.policy",
+    "Recording": "core.recording",
+    "Run": "core.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'etude' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"etude.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -1,0 +1,89 @@
+"""From defaults, a task's recommendations, a config file and keywords to one set of settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from etude.core.errors import UsageError, unknown
+from etude.core.files import check_version, read_toml
+from etude.methods.rl.settings import ALGORITHMS, DEFAULTS, AgentSettings
+
+BUDGET = ("steps", "minutes")
+
+
+class Plan(NamedTuple):
+    """All that decides a run."""
+
+    task: str
+    algo: str
+    settings: AgentSettings
+
+    def config(self, discrete: bool) -> dict[str, Any]:
+        """As written to config.toml."""
+        idle = self.settings.idle(discrete)
+        values = {name: x for name, x in self.settings.to_dict().items() if name not in idle}
+        return {"task": self.task, "algo": self.algo, **values}
+
+    def refuse_idle(self, given: Mapping[str, Any], discrete: bool) -> None:
+        """A setting that was asked for is never ignored."""
+        for name, reason in self.settings.idle(discrete).items():
+            if name in given:
+                raise UsageError(f"The setting {name!r} would have no effect: {reason}. Remove it.")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Settings from a user's file. A run's config.toml serves too; the task given replaces its."""
+    config = read_toml(path)
+    if "format" in config:
+        check_version(path, "config", config.pop("format"))
+    config.pop("task", None)
+    return config
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with those of `changes` that have a value. A new budget replaces the whole old one."""
+    changes = {name: value for name, value in changes.items() if value is not None}
+    dropped = BUDGET if any(name in changes for name in BUDGET) else ()
+    return {name: value for name, value in base.items() if name not in dropped} | changes
+
+
+def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]) -> Plan:
+    algo = given.get("algo") or _choose_algorithm(recommended.get("algo", "ppo"), given)
+    names = _settings_class(algo).names()
+    values: dict[str, Any] = {}
+    for layer in (DEFAULTS, recommended):
+        for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")), {})):
+            values |= {name: value for name, value in table.items() if name in names}
+    return stored_plan(overlay(values, given) | {"task": task, "algo": algo})
+
+
+def stored_plan(config: Mapping[str, Any]) -> Plan:
+    values = dict(config)
+    task, algo = str(values.pop("task")), values.pop("algo", None)
+    kind = _settings_class(algo)
+    for name in values:
+        if name not in kind.names():
+            if owners := [other for other, x in ALGORITHMS.items() if name in x.names()]:
+                raise UsageError(
+                    f"{name!r} is a setting of {owners[0]}, and this run uses {algo}. Remove it, "
+                    f'or choose algo "{owners[0]}".'
+                )
+            flat = "Settings go at the top level, not in tables." * isinstance(values[name], dict)
+            raise unknown("setting", name, ["algo", *kind.names()], flat)
+    if not any(values.get(name) is not None for name in BUDGET):
+        raise UsageError("The run has no budget. Give steps or minutes.")
+    return Plan(task, algo, kind(**values))
+
+
+def _settings_class(algo: Any) -> type[AgentSettings]:
+    if not isinstance(algo, str) or algo not in ALGORITHMS:
+        raise unknown("algo", algo, ALGORITHMS)
+    return ALGORITHMS[algo]
+
+
+def _choose_algorithm(preferred: str, given: Mapping[str, Any]) -> str:
+    """The task's choice, unless what was asked for belongs to another algorithm."""
+    if given.get("net") == "lstm":
+        return "ppo"
+    fitting = (a for a in (preferred, *ALGORITHMS) if given.keys() <= {*ALGORITHMS[a].names()})
+    return next(fitting, preferred)

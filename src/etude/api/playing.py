@@ -1,0 +1,131 @@
+"""`load`, `eval` and `record`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from etude.core import episodes as playing
+from etude.core.errors import UsageError
+from etude.core.files import PathLike
+from etude.core.policy import Policy
+from etude.core.recording import Recording
+from etude.core.run import Run
+from etude.core.seeds import episode_seeds, generator
+from etude.core.settings import RunSettings, checked
+from etude.core.task import Task
+from etude.core.threads import thread_budget
+
+if TYPE_CHECKING:
+    from etude.bodies.catalogue import TaskSource
+
+PolicySource: TypeAlias = Policy | PathLike
+"""A Policy, a run or its folder, or a policy file."""
+
+
+def load(policy: PolicySource) -> Policy:
+    """A run's best policy, or the one in a policy file. Only data is read; nothing is run."""
+    if isinstance(policy, Policy):
+        return policy
+    if not Path(policy).exists():
+        raise UsageError(f"{Path(policy)} does not exist. Give a run folder or a policy file.")
+    return Run(policy).policy if Path(policy).is_dir() else Policy.load(policy)
+
+
+def eval(
+    policy: PolicySource,
+    *,
+    task: "TaskSource | None" = None,
+    episodes: int = 100,
+    seed: int = 0,
+    stochastic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Mean return and score, with 95% intervals, over episodes that training never saw.
+
+    Args:
+        policy: A run, its folder, a policy file or a Policy.
+        task: Where to play it; by default where it was trained.
+        episodes: How many episodes.
+        seed: Chooses the episodes.
+        stochastic: Keep the policy's exploration noise.
+        parameters: Values for the task's declared parameters.
+        threads: Cores to use.
+    """
+    with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
+        summary = playing.play(*show).summary()
+    return {"task": show.task.name, **summary, "stochastic": stochastic}
+
+
+def record(
+    policy: PolicySource,
+    *,
+    out: PathLike | None = None,
+    task: "TaskSource | None" = None,
+    episodes: int = 10,
+    seed: int = 0,
+    stochastic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    threads: int | None = None,
+) -> Recording:
+    """Every signal of the policy and the body, saved to `out` if given. Otherwise as `eval`."""
+    if out is not None:
+        _check_destination(Path(out))
+    with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
+        recording = playing.record(*show)
+    if out is not None:
+        recording.save(out)
+    return recording
+
+
+def _check_destination(path: Path) -> None:
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        raise UsageError(f"A recording is not a {path.suffix} table. Name it *.safetensors.")
+    if path.exists():
+        try:
+            Recording.load(path)
+        except UsageError:
+            raise UsageError(
+                f"{path} exists and is not a recording. Choose another name."
+            ) from None
+
+
+class Show(NamedTuple):
+    """The arguments of `episodes.play`."""
+
+    task: Task
+    policy: Policy
+    seeds: list[int]
+    rng: np.random.Generator | None
+
+
+@contextmanager
+def set_up(
+    policy: PolicySource,
+    task: "TaskSource | None",
+    episodes: int,
+    seed: int = 0,
+    stochastic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    threads: int | None = None,
+    pictures: bool = False,
+) -> Iterator[Show]:
+    """Check the options that every way of playing a policy shares, and set the task up."""
+    from etude.bodies.catalogue import make_player, stored_task, task_name
+    from etude.bodies.engine import without_warnings
+
+    episodes = checked("episodes", episodes, int, 1, 1_000_000)
+    asked = RunSettings(seed=seed, threads=threads, parameters=dict(parameters or {}))
+    loaded = load(policy)
+    source = stored_task(loaded.task, task)
+    values = (loaded.parameters if task_name(source) == loaded.task else {}) | asked.parameters
+    with (
+        thread_budget(asked.threads) as count,
+        without_warnings(),
+        make_player(source, episodes, values, count, pictures) as player,
+    ):
+        rng = generator(asked.seed, "noise") if stochastic else None
+        yield Show(player, loaded, episode_seeds(asked.seed, "play", episodes), rng)

@@ -1,0 +1,105 @@
+"""`report` and `video`."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from etude.api.playing import PolicySource, set_up
+from etude.bodies.catalogue import TaskSource
+from etude.core.episodes import record
+from etude.core.errors import EtudeError, RenderError, UsageError
+from etude.core.files import PathLike, write_bytes
+from etude.core.policy import Policy
+from etude.core.recording import Recording
+from etude.core.run import Run
+from etude.core.seeds import episode_seeds
+from etude.core.settings import checked
+from etude.core.threads import available_cores
+from etude.reports import film
+
+REPORT_SECONDS = 5.0
+"""Of footage in a report."""
+
+
+def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None = None) -> Path:
+    """Write one run's self-contained page, or a page that compares several, and return its path.
+
+    Args:
+        *runs: Run folders, finished or not.
+        out: The page; by default the run's report.html, or comparison.html for several.
+        task: The run's task again, if a file cannot rebuild it.
+    """
+    from etude.reports.page import comparison_page
+
+    folders = [Run(run) for run in runs]
+    if not folders:
+        raise UsageError("Give at least one run folder.")
+    if task is not None and len(folders) > 1:
+        raise UsageError("A comparison plays no episodes, so it takes no task.")
+    threads = min(run.config.get("threads", available_cores()) for run in folders)
+    path = Path(out or (folders[0].report_file if len(folders) == 1 else "comparison.html"))
+    _require_suffix(path, (".html", ".htm"))
+    if len(folders) == 1:
+        write_report(folders[0], path, task, threads)
+    else:
+        write_bytes(path, comparison_page(folders).encode())
+    return path
+
+
+def write_report(run: Run, path: Path, task: TaskSource | None, threads: int) -> None:
+    """A report never fails for want of pictures: it says what is missing, and shows the rest."""
+    motion: dict[str, Recording] = {}
+    footage: Future[bytes] = Future()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            policies = {"novice": Policy.load(run.snapshot_file(0)), "expert": run.policy}
+            with set_up(policies["expert"], task, 1, threads=threads, pictures=True) as show:
+                motion = {name: record(show.task, x, show.seeds) for name, x in policies.items()}
+                seeds = episode_seeds(0, "play", film.episodes_in(REPORT_SECONDS, show.task))
+                shots = [film.shoot(show.task, x, seeds, REPORT_SECONDS) for x in policies.values()]
+            footage = pool.submit(film.develop, shots, ".mp4", (320, 240), threads)
+        except EtudeError as error:
+            footage.set_exception(RenderError(str(error)))
+        if threads == 1:
+            footage.exception()  # waits, so that only one core is busy
+
+        from etude.reports.page import run_page
+
+        write_bytes(path, run_page(run, motion, footage.result).encode())
+
+
+def video(
+    policy: PolicySource,
+    *,
+    out: PathLike | None = None,
+    task: TaskSource | None = None,
+    episodes: int = 3,
+    seed: int = 0,
+    stochastic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    threads: int | None = None,
+    seconds: float = 20.0,
+) -> Path:
+    """Film a policy for at most `seconds`, and return the file's path. Otherwise as `eval`.
+
+    `out` ends in .mp4 or .gif. By default it is an .mp4 beside the policy.
+    """
+    path = Path(out) if out else _beside(policy)
+    _require_suffix(path, tuple(film.FORMATS))
+    seconds = checked("seconds", seconds, float, 0, 600, strict=True)
+    with set_up(policy, task, episodes, seed, stochastic, parameters, threads, True) as show:
+        shot = film.shoot(show.task, show.policy, show.seeds, seconds, show.rng)
+    cores = threads or available_cores()
+    write_bytes(path, film.develop([shot], path.suffix.lower(), (640, 480), cores))
+    return path
+
+
+def _beside(policy: PolicySource) -> Path:
+    if isinstance(policy, Policy):
+        return Path("video.mp4")
+    return Path(policy, "video.mp4") if Path(policy).is_dir() else Path(policy).with_suffix(".mp4")
+
+
+def _require_suffix(path: Path, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{path} must end in {' or '.join(suffixes)}.")

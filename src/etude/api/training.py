@@ -1,0 +1,181 @@
+"""`train` and `resume`."""
+
+import itertools
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from etude.api.configuration import BUDGET, Plan, new_plan, overlay, read_config, stored_plan
+from etude.api.learners import make_learner
+from etude.api.showing import write_report
+from etude.bodies.catalogue import (
+    TaskSource,
+    make_player,
+    make_task,
+    recommended,
+    stored_task,
+    task_name,
+)
+from etude.bodies.engine import without_warnings
+from etude.core.driver import Driver
+from etude.core.errors import UsageError
+from etude.core.files import PathLike
+from etude.core.run import Run
+from etude.core.threads import thread_budget
+from etude.reports.progress import Progress
+
+_FREE_TO_CHANGE = (*BUDGET, "threads", "workers", "checkpoint_seconds")
+
+
+def train(
+    task: TaskSource,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    resume: bool = False,
+    report: bool = True,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Train a policy from scratch, and return the run.
+
+    Args:
+        task: A built-in name, a Gymnasium id (also `module:Id`), or a function that makes a
+            Gymnasium environment or vector environment.
+        out: The run's folder, which must not be in use; by default a new one under `runs/`.
+        config: A TOML file of settings. Keywords win over it, and it over the task's own.
+        resume: Continue the run in `out` if there is one, and start it if not.
+        report: Write report.html at the end.
+        quiet: Show no progress.
+        **settings: `algo`, `net`, `steps`, `minutes`, `seed`, `threads` and all the others.
+    """
+    started, inputs = time.monotonic(), [Path(config)] if config else []
+    given = overlay(read_config(inputs[0]) if inputs else {}, settings)
+    plan = new_plan(task_name(task), recommended(task), given)
+    with ExitStack() as stack:
+        sitting = _Sitting(stack, task, plan, given, started)
+        run = Run(out) if out is not None else _default_run(plan, resume)
+        _refuse_used(run, resume)  # before a lock file is left in somebody's folder
+        stack.enter_context(run.locked())
+        _refuse_used(run, resume)
+        if run.used:
+            _refuse_changes(run, plan)
+        return sitting.work(run, inputs, report, quiet)
+
+
+def resume(
+    run: PathLike,
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    threads: int | None = None,
+    task: TaskSource | None = None,
+    report: bool = True,
+    quiet: bool = False,
+) -> Run:
+    """Continue a run from its checkpoint.
+
+    Args:
+        run: The run's folder.
+        steps: A new budget, counted from the run's start; this extends a finished run.
+        minutes: A new budget in time, likewise.
+        threads: Cores to use.
+        task: The run's task again, if a file cannot rebuild it.
+        report: Write report.html at the end.
+        quiet: Show no progress.
+    """
+    started, run = time.monotonic(), Run(run)
+    plan = stored_plan(
+        overlay(run.config, {"steps": steps, "minutes": minutes, "threads": threads})
+    )
+    if isinstance(task, str) and task != plan.task:
+        raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")
+    with ExitStack() as stack:
+        stack.enter_context(run.locked())
+        sitting = _Sitting(stack, stored_task(plan.task, task), plan, {}, started)
+        return sitting.work(run, [], report, quiet)
+
+
+class _Sitting:
+    """One stretch of work on a run. Making it finds every mistake before a file is written."""
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        source: TaskSource,
+        plan: Plan,
+        given: Mapping[str, Any],
+        started: float,
+    ) -> None:
+        self.source, self.plan, self.started, settings = source, plan, started, plan.settings
+        self.threads = stack.enter_context(thread_budget(settings.threads))
+        stack.enter_context(without_warnings())
+        self.task = task = stack.enter_context(
+            make_task(source, settings.envs, self.threads, settings.workers)
+        )
+        if given.get("envs", task.copies) != task.copies:
+            raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
+        plan.refuse_idle(given, task.actions.discrete)
+        task.set_parameters(settings.parameters)
+        task.practise(settings.practice > 0)
+        self.judge = stack.enter_context(
+            make_player(source, settings.eval_episodes, settings.parameters, self.threads)
+        )
+        self.learner = make_learner(plan, task, self.threads)
+
+    def work(self, run: Run, inputs: Sequence[Path], report: bool, quiet: bool) -> Run:
+        plan, settings, task, resuming = self.plan, self.plan.settings, self.task, run.used
+        driver = Driver(run, settings, self.learner, task, self.judge, self.started)
+        resumed_from = driver.spent if resuming else None
+        steps = settings.steps
+        if resuming and steps and steps < driver.spent and steps != run.config.get("steps"):
+            raise UsageError(
+                f"{run.path} has already taken {driver.spent:,} steps. The budget counts from the "
+                "run's start, so ask for more than that."
+            )
+        run.write_config(plan.config(task.actions.discrete))
+        run.note_start(self.threads, inputs)
+        exact = task.save() is not None
+        with Progress(f"{plan.task} {plan.algo}", quiet) as progress:
+            progress.say(f"Writing to {run.path}. If stopped, `etude resume` continues it.")
+            if resumed_from and not exact:
+                progress.say(f"{plan.task} cannot be saved, so its episodes start afresh.")
+            driver.train(progress.show)
+        what = {"task": plan.task, "algo": plan.algo, "seed": settings.seed}
+        how = {
+            "resumed_from": resumed_from,
+            "resumes_exactly": exact,
+            "practice_physics": task.practice_physics if settings.practice else None,
+            "privileged_critic": settings.critic_sees == "all"
+            and bool(settings.hide or task.privileged),
+        }
+        run.write_result(what | driver.result() | how)
+        if report:
+            write_report(run, run.report_file, self.source, self.threads)
+        return run
+
+
+def _default_run(plan: Plan, resume: bool) -> Run:
+    stem = re.sub(r"[^\w.-]+", "-", f"{plan.task}-{plan.algo}-seed{plan.settings.seed}")
+    runs = (Run(Path("runs", f"{stem}-{i}" if i > 1 else stem)) for i in itertools.count(1))
+    return next(run for run in runs if resume or not run.path.exists())
+
+
+def _refuse_used(run: Run, resume: bool) -> None:
+    if run.used and not (resume and run.config_file.is_file()):
+        remedy = "Continue it with --resume, or choose" if run.config_file.is_file() else "Choose"
+        raise UsageError(f"{run.path} is in use and is never overwritten. {remedy} another --out.")
+
+
+def _refuse_changes(run: Run, plan: Plan) -> None:
+    old, new = stored_plan(run.config).config(False), plan.config(False)
+    changed = [x for x in old | new if x not in _FREE_TO_CHANGE and old.get(x) != new.get(x)]
+    if changed:
+        name = changed[0]
+        raise UsageError(
+            f"{run.path} was started with {name} = {old.get(name)!r}, not {new.get(name)!r}. Give "
+            "the same settings, use `etude resume`, or choose another --out."
+        )

@@ -1,0 +1,99 @@
+"""The episode bookkeeping that every built-in task shares."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from etude.core.task import Step, Task
+from etude.numerics.arrays import Array
+
+
+class BatchedTask(Task):
+    """A task whose copies live in arrays. A subclass says how they begin, advance and are judged.
+
+    Each copy has its own generator, seeded as Gymnasium seeds an environment, so an episode does
+    not depend on the size of the batch.
+    """
+
+    horizon: int
+
+    def __init__(self, copies: int, threads: int = 1) -> None:
+        super().__init__()
+        self.copies = copies
+        self.generators = [np.random.default_rng(i) for i in range(copies)]
+        self.age = np.zeros(copies, np.int64)
+        self.state: dict[str, Array] = {"age": self.age}
+        """Every array that carries over from step to step. Update them in place."""
+        self._low, self._high = np.array(self.actions.low), np.array(self.actions.high)
+        self._steps = 0
+
+    @abstractmethod
+    def begin(self, copies: Array) -> None:
+        """Put these copies at the start of an episode, drawing from their generators."""
+
+    @abstractmethod
+    def advance(self, action: Array) -> Array:
+        """Simulate one step, and say which copies diverged."""
+
+    @abstractmethod
+    def observe(self) -> list[Array]:
+        """Blocks of columns: the observations, then any privileged ones."""
+
+    @abstractmethod
+    def reward(self, action: Array) -> Array:
+        """The reward for the step just simulated."""
+
+    def terminated(self) -> Array:
+        return np.zeros(self.copies, bool)
+
+    def score(self) -> Array:
+        """Each copy's score, were its episode to end now."""
+        return np.zeros(self.copies)
+
+    def reset(self, seeds: Sequence[int]) -> Array:
+        self.generators = [np.random.default_rng(seed) for seed in seeds]
+        self._steps = 0
+        return self.restart(np.arange(self.copies))
+
+    def step(self, action: Array) -> Step:
+        step = self.transition(action)
+        if step.ended.any():
+            observation = self.restart(np.flatnonzero(step.ended))
+            return step._replace(observation=observation)
+        return step
+
+    def transition(self, action: Array) -> Step:
+        """Like `step`, but copies whose episodes end are left where they are."""
+        diverged = self.advance(np.minimum(np.maximum(action, self._low), self._high))
+        self.age += 1
+        self._steps += 1
+        reached, reward, terminated = self._columns(), self.reward(action), self.terminated()
+        score, valid = self.score(), ~diverged
+        if diverged.any():
+            reached[diverged], reward[diverged], score[diverged] = 0, 0, 0
+            terminated = terminated & valid
+        self.require_finite(reached, reward, self._steps)
+        ended = terminated | diverged | (self.age >= self.horizon)
+        return Step(reached, reached, reward, terminated, ended, valid, diverged, score)
+
+    def save(self) -> dict[str, Any]:
+        own = {"generators": self.generators, "parameters": self.parameters}
+        return copy.deepcopy(self.state | own)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, array in self.state.items():
+            array[...] = state[name]
+        self.generators = copy.deepcopy(state["generators"])
+        self.parameters = dict(state["parameters"])
+
+    def restart(self, copies: Array) -> Array:
+        """Begin new episodes in these copies, and return every copy's observation."""
+        self.age[copies] = 0
+        self.begin(copies)
+        return self._columns()
+
+    def _columns(self) -> Array:
+        return np.concatenate(self.observe(), 1, dtype=np.float32)

@@ -1,0 +1,56 @@
+"""MuJoCo, imported so that a broken OpenGL set-up cannot stop training."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+try:
+    import mujoco
+except (AttributeError, OSError, RuntimeError):
+    # MUJOCO_GL names a backend that this machine lacks, as happens on a cluster's compute nodes.
+    _backend = os.environ.get("MUJOCO_GL", "")
+    os.environ["MUJOCO_GL"] = "disable"
+    try:
+        import mujoco
+    finally:
+        os.environ["MUJOCO_GL"] = _backend
+
+from mujoco.batch import Batch, SimulationError
+
+__all__ = ["BLOW_UPS", "Batch", "SimulationError", "column_names", "mujoco", "without_warnings"]
+
+BLOW_UPS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
+"""The warnings after which MuJoCo resets the body or drops its controls, and carries on."""
+
+_JOINT_COLUMNS = {
+    "qpos": {"mjJNT_FREE": "x y z qw qx qy qz", "mjJNT_BALL": "qw qx qy qz"},
+    "qvel": {"mjJNT_FREE": "x y z rx ry rz", "mjJNT_BALL": "rx ry rz"},
+}
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Keep MuJoCo from printing warnings and writing MUJOCO_LOG.TXT into the user's folder."""
+    earlier = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(earlier)
+
+
+def column_names(model: mujoco.MjModel, field: str) -> list[str]:
+    """A name for each entry of `qpos`, `qvel`, `ctrl` or `act`."""
+    names = []
+    if field in _JOINT_COLUMNS:
+        for i in range(model.njnt):
+            name = model.joint(i).name or f"joint{i}"
+            axes = _JOINT_COLUMNS[field].get(mujoco.mjtJoint(model.jnt_type[i]).name)
+            names += [f"{name}.{axis}" for axis in axes.split()] if axes else [name]
+        return names
+    for i in range(model.nu):
+        on_joint = model.actuator_trntype[i] == mujoco.mjtTrn.mjTRN_JOINT
+        joint = model.joint(model.actuator_trnid[i, 0]).name if on_joint else ""
+        count = model.actuator_actnum[i] if field == "act" else 1
+        names += [model.actuator(i).name or joint or f"actuator{i}"] * count
+    return names

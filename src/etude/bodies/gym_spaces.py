@@ -1,0 +1,66 @@
+"""Gymnasium's spaces, in etude's terms."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from gymnasium import spaces
+
+from etude.core.errors import UsageError
+from etude.core.spaces import Actions, Observations, Part
+
+MAX_OBSERVATIONS = 10_000
+
+
+def read_observations(space: spaces.Space, task: str) -> Observations:
+    """Columns in a stable order: Dict keys sorted, each array flattened."""
+    parts = tuple(_parts(space, (), task))
+    width = sum(part.width for part in parts)
+    if not 0 < width <= MAX_OBSERVATIONS:
+        raise UsageError(
+            f"{task} shows {width:,} numbers; etude takes 1 to {MAX_OBSERVATIONS:,}. It learns from "
+            "states, not images: wrap the environment so that it shows a state vector."
+        )
+    labels = (".".join(map(str, part.path)) or "observation" for part in parts)
+    names = (
+        f"{label}.{i}" for label, part in zip(labels, parts, strict=True) for i in range(part.width)
+    )
+    return Observations(tuple(names), parts)
+
+
+def _parts(space: spaces.Space, path: tuple[str | int, ...], task: str) -> Iterator[Part]:
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces, key=str):
+            yield from _parts(space[key], (*path, key), task)
+    elif isinstance(space, spaces.Tuple):
+        for index, inner in enumerate(space.spaces):
+            yield from _parts(inner, (*path, index), task)
+    elif isinstance(space, spaces.Box | spaces.MultiBinary):
+        yield Part(path, space.shape)
+    elif isinstance(space, spaces.Discrete):
+        yield Part(path, (), ((int(space.start), int(space.n)),))
+    elif isinstance(space, spaces.MultiDiscrete):
+        ranges = zip(space.start.ravel().tolist(), space.nvec.ravel().tolist(), strict=True)
+        yield Part(path, space.shape, tuple(ranges))
+    else:
+        raise UsageError(
+            f"{task} shows a {type(space).__name__} space. Observations may be Box, Discrete, "
+            "MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
+        )
+
+
+def read_actions(space: spaces.Space, task: str) -> Actions:
+    if isinstance(space, spaces.Discrete):
+        first = float(space.start)
+        return Actions(("choice",), (first,), (first + float(space.n) - 1,), (), discrete=True)
+    if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
+        raise UsageError(f"{task} takes {space}. Actions may be a Box of floats, or Discrete.")
+    low, high = (bound.astype(float).ravel() for bound in (space.low, space.high))
+    if (wild := np.flatnonzero(~(high - low < 1e12))).size:
+        i = wild[0]
+        raise UsageError(
+            f"{task} has an unbounded action space: action {i} spans [{low[i]:g}, {high[i]:g}]. "
+            "etude scales exploration to the bounds and does not invent them. Give action_space "
+            "finite bounds that are sensible for the body: a bounded Box, or Discrete."
+        )
+    names = tuple(f"action.{i}" for i in range(len(low)))
+    return Actions(names, tuple(low.tolist()), tuple(high.tolist()), space.shape)

@@ -1,0 +1,1 @@
+"""The `etude` command: arguments in, library call, output."""

@@ -1,0 +1,134 @@
+"""Each command's arguments. A command's fields are the keywords of the function of that name."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from tyro.conf import Positional, arg
+
+from etude.methods.rl.settings import ALGORITHMS
+
+
+@dataclass(kw_only=True)
+class Command:
+    json: bool = False
+    """Print the result as one JSON object."""
+
+
+@dataclass(kw_only=True)
+class Learning(Command):
+    report: bool = True
+    """Write report.html at the end."""
+    quiet: bool = False
+    """Show no progress."""
+
+
+@dataclass(kw_only=True)
+class TrainOptions(Learning):
+    task: Positional[Annotated[str, arg(metavar="TASK")]]
+    """A built-in name (see `etude tasks`) or a Gymnasium id, also as module:Id."""
+    out: str | None = None
+    """The run's folder; a new one under runs/, if unset."""
+    config: str | None = None
+    """A TOML file of settings. Flags win over it."""
+    resume: bool = False
+    """Continue the run if it exists, and start it if not."""
+    algo: Literal["ppo", "sac"] | None = None
+    """The learner; the task's choice, if unset."""
+
+
+def _setting_flags() -> list[tuple[str, Any, Any]]:
+    """A flag for every setting of every algorithm. One that is not given stays None."""
+    flags = {}
+    for kind in ALGORITHMS.values():
+        for field in dataclasses.fields(kind):
+            owners = [name for name, x in ALGORITHMS.items() if field.name in x.names()]
+            only = f"({owners[0]}) " if len(owners) < len(ALGORITHMS) else ""
+            described = arg(help=only + field.metadata["help"], help_behavior_hint="")
+            annotation: Any = field.type
+            flags[field.name] = (field.name, Annotated[annotation | None, described], None)
+    return list(flags.values())
+
+
+Train = dataclasses.make_dataclass("Train", _setting_flags(), bases=(TrainOptions,), kw_only=True)
+Train.__doc__ = "Train a policy. The task recommends every setting that you leave out."
+
+
+@dataclass(kw_only=True)
+class Resume(Learning):
+    """Continue a stopped run, or extend a finished one."""
+
+    run: Positional[Annotated[str, arg(metavar="RUN")]]
+    """The run's folder."""
+    steps: int | None = None
+    """A new budget, counted from the run's start."""
+    minutes: float | None = None
+    """A new budget in time, counted from the run's start."""
+    threads: int | None = None
+    """Cores to use."""
+    task: str | None = None
+    """The run's module:Id again, to allow importing that module."""
+
+
+@dataclass(kw_only=True)
+class Playing(Command):
+    policy: Positional[Annotated[str, arg(metavar="POLICY")]]
+    """A run folder or a policy file."""
+    task: str | None = None
+    """Where to play it; where it was trained, if unset."""
+    seed: int = 0
+    """Chooses the episodes."""
+    stochastic: bool = False
+    """Keep the policy's exploration noise."""
+    parameters: dict[str, float] | None = None
+    """The task's declared parameters: NAME VALUE ..."""
+    threads: int | None = None
+    """Cores to use."""
+
+
+@dataclass(kw_only=True)
+class Eval(Playing):
+    """Score a policy on fresh episodes."""
+
+    episodes: int = 100
+
+
+@dataclass(kw_only=True)
+class Record(Playing):
+    """Save observations, hidden layers, actions and muscle signals."""
+
+    out: str
+    """The recording's file."""
+    episodes: int = 10
+
+
+@dataclass(kw_only=True)
+class Video(Playing):
+    """Film a policy."""
+
+    out: str | None = None
+    """An .mp4 or .gif; beside the policy, if unset."""
+    episodes: int = 3
+    seconds: float = 20.0
+    """The most footage to make."""
+
+
+@dataclass(kw_only=True)
+class Report(Command):
+    """Write a run's HTML page, or one that compares runs."""
+
+    runs: Positional[Annotated[tuple[str, ...], arg(metavar="RUN [RUN ...]")]]
+    out: str | None = None
+    """The page; the run's report.html or comparison.html, if unset."""
+    task: str | None = None
+    """The run's module:Id again, to allow importing that module."""
+
+
+@dataclass(kw_only=True)
+class Tasks(Command):
+    """List the built-in tasks."""
+
+
+COMMANDS: dict[str, Any] = {
+    kind.__name__.lower(): kind for kind in (Train, Resume, Eval, Record, Video, Report, Tasks)
+}

@@ -1,0 +1,67 @@
+"""The entry point: parse, call the function of the same name, print."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import tyro
+
+import etude
+from etude.cli.commands import COMMANDS
+from etude.cli.output import as_json, as_text
+from etude.core.errors import EtudeError, unknown
+
+_STYLE = (tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # No thread of BLAS's is needed (see `thread_budget`), and starting them takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.path.append(os.getcwd())  # noqa: PTH109  # for module:Id; last, so that it shadows nothing
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Carry out one command line, and return its exit status."""
+    name, *rest = arguments or ["--help"]
+    try:
+        if name in ("-h", "--help"):
+            print(_overview())
+        elif name == "--version":
+            from importlib.metadata import version
+
+            print(f"etude {version('etude')}")
+        elif name in COMMANDS:
+            _call(
+                name, vars(tyro.cli(COMMANDS[name], prog=f"etude {name}", args=rest, config=_STYLE))
+            )
+        else:
+            raise unknown("command", name, COMMANDS)
+    except EtudeError as error:
+        print(f"etude: {error}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        print("etude: interrupted.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _call(name: str, options: dict[str, Any]) -> None:
+    wants_json = options.pop("json")
+    with redirect_stdout(sys.stderr):  # what a user's environment prints is not the result
+        value = getattr(etude, name)(*options.pop("runs", ()), **options)
+    result = as_json(name, value, options)
+    print(json.dumps(result) if wants_json else as_text(result))
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<8}{kind.__doc__}" for name, kind in COMMANDS.items())
+    return (
+        f"usage: etude COMMAND [OPTIONS]\n\n{etude.__doc__}\n\ncommands:\n{commands}\n\n"
+        "`etude COMMAND --help` lists a command's options. Try `etude train arm-reach`."
+    )

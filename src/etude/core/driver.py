@@ -1,0 +1,189 @@
+"""The one loop over a learner: budget, log, evaluation, checkpoints and stopping."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etude.core.checkpoint import load_checkpoint, save_checkpoint
+from etude.core.episodes import play
+from etude.core.errors import UsageError
+from etude.core.interrupts import deferred_signals
+from etude.core.learner import Learner, Samples
+from etude.core.policy import Policy
+from etude.core.run import Run
+from etude.core.seeds import episode_seeds
+from etude.core.settings import RunSettings
+from etude.core.task import Task
+
+LOG_ROWS = 200
+"""metrics.csv gets about this many rows at most, however long the run."""
+
+
+@dataclass
+class Ledger:
+    """The driver's own share of a checkpoint."""
+
+    seconds: float = 0.0
+    metrics_bytes: int = 0
+    sums: dict[str, list[float]] = field(default_factory=dict)
+    """Total and count of each metric since the last row."""
+    evaluated: int = 0
+    """The step of the latest snapshot."""
+    evaluation_steps: int = 0
+    best: int = 0
+    """The step of the best snapshot."""
+    best_rank: list[float] = field(default_factory=list)
+
+
+class Status(NamedTuple):
+    """What a progress display is told with each row of the log."""
+
+    progress: float
+    spent: int
+    unit: str
+    row: dict[str, float]
+
+
+class Driver:
+    """Takes a learner from the run's checkpoint, or from nothing, to the end of its budget.
+
+    `task` is the one that the learner steps. `judge` is a second instance, for evaluation.
+    `started` is the `time.monotonic()` from which this sitting's seconds count.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        settings: RunSettings,
+        learner: Learner,
+        task: Task,
+        judge: Task,
+        started: float,
+    ) -> None:
+        self.run, self.settings, self.learner = run, settings, learner
+        self.task, self.judge = task, judge
+        self.columns = [learner.unit, "seconds", *learner.metrics, "eval_return"]
+        self.columns += ["eval_score"] * task.scored
+        self.state, self.ledger = learner.init(), Ledger()
+        if run.checkpoint_file.exists():
+            self._restore()
+        elif any(run.snapshots):
+            raise UsageError(
+                f"{run.checkpoint_file} is missing, and starting again would overwrite what the run "
+                "learned. Restore the file, or train into a new folder."
+            )
+        self.origin = started - self.ledger.seconds
+        self.saved_at = time.monotonic()
+
+    @property
+    def spent(self) -> int:
+        return self.learner.spent(self.state)
+
+    def progress(self) -> float:
+        """The share used of whichever budget is nearer its end."""
+        steps, minutes = self.settings.steps, self.settings.minutes
+        by_time = self.ledger.seconds / (60 * minutes) if minutes else 0.0
+        return min(1.0, max(self.spent / steps if steps else 0.0, by_time))
+
+    def train(self, show: Callable[[Status], None]) -> None:
+        """Spend the budget. On Ctrl-C or SIGTERM, save and then let the signal take effect."""
+        with deferred_signals() as signals:
+            self._prepare_folder()
+            while self.progress() < 1 and not signals:
+                self._advance(show)
+            if not signals and self.ledger.evaluated < self.spent:  # the budget was lowered
+                self._log(self._evaluate())
+            self._save()
+
+    def result(self) -> dict[str, Any]:
+        """Score the best snapshot on episodes that had no part in choosing it."""
+        seeds = episode_seeds(self.settings.seed, "test", self.settings.test_episodes)
+        return {
+            self.learner.unit: self.spent,
+            "seconds": round(self.ledger.seconds, 3),
+            **play(self.judge, self.run.policy, seeds).summary(),
+            "best_at": self.ledger.best,
+            "evaluation_steps": self.ledger.evaluation_steps,
+        }
+
+    def _advance(self, show: Callable[[Status], None]) -> None:
+        before = self.progress()
+        self.task.practise(before < self.settings.practice)
+        self.state, samples = self.learner.step(self.state, before)
+        self._accumulate(samples)
+        self.ledger.seconds = time.monotonic() - self.origin
+        now = self.progress()
+
+        def crossed(marks: int) -> bool:
+            return int(now * marks) > int(before * marks)
+
+        evaluating = crossed(self.settings.evaluations)
+        if evaluating or crossed(LOG_ROWS):
+            row = self._log(self._evaluate() if evaluating else {})
+            show(Status(now, self.spent, self.learner.unit, row))
+        if evaluating or time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
+            self._save()
+
+    def _accumulate(self, samples: Samples) -> None:
+        for name, values in samples.items():
+            total, count = self.ledger.sums.get(name, (0.0, 0))
+            self.ledger.sums[name] = [total + float(np.sum(values)), count + np.size(values)]
+
+    def _log(self, evaluation: dict[str, float]) -> dict[str, float]:
+        means = {name: total / count for name, (total, count) in self.ledger.sums.items() if count}
+        row = {"seconds": self.ledger.seconds} | means | evaluation
+        cells = [f"{row[name]:.6g}" if name in row else "" for name in self.columns[1:]]
+        self.ledger.metrics_bytes = self.run.append_metrics([self.spent, *cells])
+        self.ledger.sums = {}
+        return row
+
+    def _snapshot(self) -> Policy:
+        policy = self.learner.policy(self.state)
+        policy.save(self.run.snapshot_file(self.spent), self.learner.critic(self.state))
+        return policy
+
+    def _evaluate(self) -> dict[str, float]:
+        seeds = episode_seeds(self.settings.seed, "evaluation", self.settings.eval_episodes)
+        outcomes = play(self.judge, self._snapshot(), seeds)
+        measured = {"eval_return": float(outcomes.returns.mean())}
+        if outcomes.scores is not None:
+            measured["eval_score"] = float(outcomes.scores.mean())
+        # A policy that breaks the simulation never outranks one that does not.
+        broke = float(outcomes.diverged.sum())
+        rank = [-broke, measured.get("eval_score", 0.0), measured["eval_return"]]
+        if rank >= self.ledger.best_rank:
+            self.ledger.best, self.ledger.best_rank = self.spent, rank
+        self.ledger.evaluated = self.spent
+        self.ledger.evaluation_steps += int(outcomes.lengths.sum())
+        return measured
+
+    def _prepare_folder(self) -> None:
+        self.run.rewind(self.spent, self.ledger.metrics_bytes)
+        if not (self.run.metrics_file.exists() and self.run.metrics_file.stat().st_size):
+            self.ledger.metrics_bytes = self.run.append_metrics(self.columns)
+        if not self.run.checkpoint_file.exists():
+            self._snapshot()
+            self._save()
+        if self.progress() < 1:
+            self.run.result_file.unlink(missing_ok=True)
+
+    def _tree(self) -> dict[str, Any]:
+        return {"learner": self.state, "task": self.task.save()}
+
+    def _save(self) -> None:
+        save_checkpoint(self.run.checkpoint_file, self._tree(), asdict(self.ledger))
+        best = self.run.snapshot_file(self.ledger.best)
+        if best.exists():  # snapshots may have been deleted to save space
+            Policy.load(best).save(self.run.policy_file)
+        self.saved_at = time.monotonic()
+
+    def _restore(self) -> None:
+        tree, ledger = load_checkpoint(self.run.checkpoint_file, self._tree())
+        self.state, self.ledger = tree["learner"], Ledger(**ledger)
+        if tree["task"] is None:
+            self.state = self.learner.restart_episodes(self.state)
+        else:
+            self.task.restore(tree["task"])

@@ -1,0 +1,121 @@
+"""Playing a policy through a fixed list of seeded episodes, to score or to record it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etude.core.errors import TrainingError
+from etude.core.policy import Policy
+from etude.core.recording import Recording
+from etude.core.task import Signal, Step, Task
+from etude.numerics.arrays import Array
+from etude.numerics.statistics import mean_interval
+
+ENDLESS_HORIZON = 10_000
+"""Where episodes are cut on a task that declares no time limit."""
+
+
+class Outcomes(NamedTuple):
+    """One entry for each episode."""
+
+    returns: Array
+    lengths: Array
+    diverged: Array
+    scores: Array | None
+
+    def summary(self) -> dict[str, Any]:
+        """Means with 95% intervals, ready for JSON."""
+        summary: dict[str, Any] = {}
+        for name, values in (("return", self.returns), ("score", self.scores)):
+            if values is not None:
+                summary[name] = float(values.mean())
+                summary[f"{name}_interval"] = [*mean_interval(values)] if len(values) > 1 else None
+        return summary | {
+            "length": float(self.lengths.mean()),
+            "episodes": len(self.returns),
+            "diverged": int(self.diverged.sum()),
+        }
+
+
+def play(
+    task: Task,
+    policy: Policy,
+    seeds: Sequence[int],
+    rng: np.random.Generator | None = None,
+    watch: Callable[[dict[str, Signal], Array], None] | None = None,
+    most_steps: int | None = None,
+) -> Outcomes:
+    """Play each seed's first episode to its end, so that short episodes are not favoured.
+
+    `watch` is given each step's signals, and each copy's episode number (-1 if it is idle).
+    """
+    policy.require_fit(task)
+    n, waves = task.copies, []
+    for first in range(0, len(seeds), n):
+        episode = np.arange(first, first + n)
+        running = episode < len(seeds)
+        observation = task.reset([seeds[i % len(seeds)] for i in episode])
+        memory = policy.reset(n)
+        returns, scores, lengths, diverged = (np.zeros(n, kind) for kind in "ddi?")
+        for t in range(most_steps or task.horizon or ENDLESS_HORIZON):
+            outputs, memory = policy.trace(observation, memory, rng)
+            if not np.isfinite(outputs["action"]).all():
+                raise TrainingError(f"The policy's action is not finite at step {t} of an episode.")
+            body = task.signals(outputs["action"]) if watch else {}
+            step = task.step(outputs["action"])
+            counted, ending = running & step.valid, running & step.ended
+            if watch:
+                told = _signals(task, observation, outputs, step) | body
+                watch(told, np.where(counted, episode, -1))
+            returns += counted * step.reward
+            lengths += counted
+            scores += ending * step.score
+            diverged |= running & step.diverged
+            observation, running = step.observation, running & ~step.ended
+            if not running.any():
+                break
+        waves.append((returns, lengths, diverged, scores))
+    returns, lengths, diverged, scores = (
+        np.concatenate(x)[: len(seeds)] for x in zip(*waves, strict=True)
+    )
+    return Outcomes(returns, lengths, diverged, scores if task.scored else None)
+
+
+def _signals(
+    task: Task, observation: Array, outputs: dict[str, Array], step: Step
+) -> dict[str, Signal]:
+    seen = task.observations.names
+    signals = {"observation": Signal(seen, observation[:, : len(seen)])}
+    for name, values in outputs.items():
+        is_action = name in ("sample", "action")
+        columns = task.actions.names if is_action else [str(i) for i in range(values.shape[1])]
+        signals[name] = Signal(columns, values)
+    return signals | {
+        "reward": Signal(["reward"], step.reward[:, None]),
+        "terminated": Signal(["terminated"], step.terminated[:, None]),
+        "next_observation": Signal(seen, step.reached[:, : len(seen)]),
+    }
+
+
+def record(
+    task: Task, policy: Policy, seeds: Sequence[int], rng: np.random.Generator | None = None
+) -> Recording:
+    """Play, and keep every signal of the policy and the body."""
+    rows: dict[str, list[Array]] = defaultdict(list)
+    names: dict[str, tuple[str, ...]] = {}
+    episodes = []
+
+    def keep(signals: dict[str, Signal], episode: Array) -> None:
+        active = episode >= 0
+        episodes.append(episode[active])
+        for name, signal in signals.items():
+            if name not in names:
+                names[name] = tuple(signal.names)
+            rows[name].append(signal.values[active])
+
+    lengths = play(task, policy, seeds, rng, keep).lengths
+    order = np.argsort(np.concatenate(episodes), kind="stable")
+    signals = {name: np.concatenate(rows.pop(name))[order] for name in names}
+    return Recording(signals, names, tuple(lengths.tolist()), task.name, task.dt)

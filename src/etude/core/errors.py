@@ -1,0 +1,37 @@
+"""Errors that name their cause and their remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EtudeError(Exception):
+    """A failure that etude can explain. The command prints it without a traceback."""
+
+    status = 1
+
+
+class UsageError(EtudeError, ValueError):
+    """A mistake in what was asked for, or in a file that was given."""
+
+    status = 2
+
+
+class TrainingError(EtudeError, RuntimeError):
+    """Learning cannot go on. The last checkpoint is intact."""
+
+
+class StorageError(EtudeError, OSError):
+    """A file could not be written. Whatever it was to replace is intact."""
+
+
+class RenderError(EtudeError, RuntimeError):
+    """No picture could be drawn on this machine or of this task."""
+
+
+def unknown(what: str, name: object, choices: Iterable[str], hint: str = "") -> UsageError:
+    """The error for a name that is not among `choices`."""
+    valid = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(str(name).lower(), valid, 1)
+    guess = f" Did you mean {valid[close[0]]!r}?" if close else ""
+    listed = f"Choose from: {', '.join(valid.values())}." if valid else "There are none to choose."
+    return UsageError(f"Unknown {what} {name!r}.{guess} {listed} {hint}".strip())

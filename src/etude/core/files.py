@@ -1,0 +1,132 @@
+"""Files that are written whole or not at all, and that hold only data.
+
+Policies, recordings and checkpoints share one container: a safetensors file whose metadata key
+`etude` holds a JSON header with the file's `kind` and the `version` of that kind's format.
+"""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import safetensors.numpy
+
+from etude.core.errors import EtudeError, StorageError, UsageError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+VERSIONS = {"policy": 1, "recording": 1, "checkpoint": 1, "chunk": 1, "config": 1, "result": 1}
+PARTIAL = ".partial"
+MAX_TOML_BYTES = 2**20
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a failure to write `path`."""
+    try:
+        yield
+    except EtudeError:
+        raise
+    except OSError as error:
+        raise StorageError(
+            f"Could not write {path}: {error.strerror or error}. Nothing saved earlier was "
+            "changed. Free some space or choose another place, then try again."
+        ) from error
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Replace `path` in one step, once all of `data` is on the disk."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    with writing(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def write_json(path: Path, value: Mapping[str, Any]) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def write_arrays(
+    path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    text = json.dumps({"kind": kind, "version": VERSIONS[kind], **header})
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_bytes(path, safetensors.numpy.save(tensors, {"etude": text}))
+
+
+def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and arrays of a file of this kind."""
+    if not path.is_file():
+        raise UsageError(f"There is no {kind} file at {path}.")
+    with reading(path, kind), safetensors.safe_open(path, "np") as file:
+        if "etude" not in (file.metadata() or {}):
+            raise UsageError(f"{path} is a safetensors file, but not a {kind} that etude wrote.")
+        header = json.loads(file.metadata()["etude"])
+        if header["kind"] != kind:
+            raise UsageError(f"{path} is a {header['kind']} file; a {kind} file is needed here.")
+        check_version(path, kind, header["version"])
+        return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Explain a failure to make sense of `path`."""
+    try:
+        yield
+    except EtudeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"Could not read {path}: {error.strerror or error}.") from error
+    except (
+        safetensors.SafetensorError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise UsageError(
+            f"{path} is truncated, damaged or not an etude {kind} file ({error}). "
+            "Copy it again from where it was made."
+        ) from error
+
+
+def check_version(path: Path, kind: str, version: object) -> None:
+    if version != VERSIONS[kind]:
+        raise UsageError(
+            f"{path} has {kind} format {version!r}; this etude reads format {VERSIONS[kind]}. "
+            "Upgrade etude."
+        )
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise UsageError(f"{path} is over 1 MB, too large for a settings file.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Could not read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(
+            f'{path} is not valid TOML: {error}. Write lines like algo = "sac" and gamma = 0.99.'
+        ) from error
+
+
+def cache_folder(name: str) -> Path:
+    """Where to keep what only saves time. It may be missing or unwritable."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(base, "etude", name)

@@ -1,0 +1,129 @@
+"""Policy: raw observation and memory in, action and memory out."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from etude.core.errors import UsageError, unknown
+from etude.core.files import PathLike, read_arrays, reading, write_arrays
+from etude.core.spaces import Actions, Observations
+from etude.core.stages import KINDS, Stage, memory_size, run_stages
+from etude.core.task import Task
+from etude.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """A chain of stages, normaliser included, that acts with NumPy alone.
+
+    >>> memory = policy.reset()
+    >>> action, memory = policy(observation, memory)
+    """
+
+    task: str
+    observations: Observations = field(repr=False)
+    actions: Actions = field(repr=False)
+    stages: tuple[Stage, ...] = field(repr=False)
+    parameters: dict[str, float] = field(default_factory=dict)
+    """The task's parameters when the policy was trained."""
+
+    def reset(self, batch: int | None = None) -> Array:
+        """The memory to start an episode with, or one row for each of `batch` episodes."""
+        size = memory_size(self.stages)
+        return np.zeros(size if batch is None else (batch, size), np.float32)
+
+    def __call__(
+        self, observation: Any, memory: Array, rng: np.random.Generator | None = None
+    ) -> tuple[Array, Array]:
+        """Act on one observation or a batch: deterministically, or exploring if given `rng`."""
+        columns = self.observations.flatten(observation)
+        expected = (*columns.shape[:-1], memory_size(self.stages))
+        if np.shape(memory) != expected:
+            if np.shape(memory) != expected[-1:]:
+                raise UsageError(
+                    f"The memory should have shape {expected}, not {np.shape(memory)}. Start each "
+                    "episode with policy.reset(), then pass back the memory that each call returns."
+                )
+            memory = np.broadcast_to(memory, expected)
+        outputs, memory = self.trace(columns, memory, rng)
+        return self.actions.unflatten(outputs["action"]), memory
+
+    def trace(
+        self, columns: Array, memory: Array, rng: np.random.Generator | None = None
+    ) -> tuple[dict[str, Array], Array]:
+        """Every stage's output for flat observations, the last being `action`; and the memory."""
+        return run_stages(
+            np, self.stages, columns[..., : len(self.observations.names)], memory, rng
+        )
+
+    def require_fit(self, task: Task) -> None:
+        """Refuse a task whose observations or actions differ from those it was trained on."""
+        mine, theirs = self.observations, task.observations
+        if (mine.parts, self.actions.shape, str(self.actions)) != (
+            theirs.parts,
+            task.actions.shape,
+            str(task.actions),
+        ):
+            layout = ", laid out differently," if len(mine.names) == len(theirs.names) else ""
+            raise UsageError(
+                f"This policy has the wrong shape for {task.name}. It takes {len(mine.names)} "
+                f"observations and gives {self.actions}; the task shows {len(theirs.names)}"
+                f"{layout if mine.parts != theirs.parts else ''} and takes {task.actions}. "
+                f"Use it on {self.task}, where it was trained."
+            )
+
+    def save(self, path: PathLike, critic: tuple[Stage, ...] = ()) -> None:
+        """Write one self-contained file. A run's snapshots also keep the `critic`."""
+        header = {
+            "task": self.task,
+            "parameters": self.parameters,
+            "observations": asdict(self.observations),
+            "actions": asdict(self.actions),
+        }
+        arrays = {}
+        for chain, stages in (("policy", self.stages), ("critic", critic)):
+            header[chain] = [
+                {"name": s.name, "kind": s.kind, "settings": s.settings} for s in stages
+            ]
+            arrays |= {f"{chain}/{s.name}/{key}": a for s in stages for key, a in s.arrays.items()}
+        write_arrays(Path(path), "policy", header, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Policy":
+        path = Path(path)
+        header, arrays = read_arrays(path, "policy")
+        with reading(path, "policy"):
+            policy = cls(
+                str(header["task"]),
+                Observations.from_json(header["observations"]),
+                Actions.from_json(header["actions"]),
+                _stages(header, arrays, "policy"),
+                dict(header["parameters"]),
+            )
+            for name, array in arrays.items():
+                if not np.isfinite(array).all():
+                    raise ValueError(f"{name} is not finite")
+            # Acting once proves that the stages fit each other.
+            nothing = np.zeros(len(policy.observations.names), np.float32)
+            policy.actions.unflatten(policy.trace(nothing, policy.reset())[0]["action"])
+        return policy
+
+
+def load_critic(path: PathLike) -> tuple[Stage, ...]:
+    """The critic that a snapshot keeps beside its policy."""
+    header, arrays = read_arrays(Path(path), "policy")
+    with reading(Path(path), "policy"):
+        return _stages(header, arrays, "critic")
+
+
+def _stages(header: dict[str, Any], arrays: dict[str, Array], chain: str) -> tuple[Stage, ...]:
+    stages = []
+    for saved in header[chain]:
+        if saved["kind"] not in KINDS:
+            raise unknown("kind of stage", saved["kind"], KINDS, "A newer etude may have made it.")
+        prefix = f"{chain}/{saved['name']}/"
+        own = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
+        stages.append(Stage(saved["name"], saved["kind"], saved["settings"], own))
+    return tuple(stages)

@@ -1,0 +1,109 @@
+"""What a task shows and what it accepts, in a form that can be saved with a policy."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from etude.core.errors import UsageError
+from etude.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array in a (perhaps nested) observation.
+
+    `path` holds the Dict keys and Tuple indices that lead to it. A categorical part has
+    `categories`, the (first, count) of each element, and is seen as one-hot columns.
+    """
+
+    path: tuple[str | int, ...]
+    shape: tuple[int, ...]
+    categories: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def width(self) -> int:
+        return sum(count for _, count in self.categories) or math.prod(self.shape)
+
+    def columns(self, observation: Any) -> Array:
+        try:
+            for key in self.path:
+                observation = observation[key]
+            value = np.asarray(observation, np.float32)
+        except (LookupError, TypeError, ValueError) as error:
+            raise self._mismatch("no such numbers") from error
+        split = value.ndim - len(self.shape)
+        if split < 0 or value.shape[split:] != self.shape:
+            raise self._mismatch(f"shape {value.shape}")
+        value = value.reshape(*value.shape[:split], -1)
+        if not self.categories:
+            return value
+        one_hot = [
+            value[..., i, None] == np.arange(first, first + count)
+            for i, (first, count) in enumerate(self.categories)
+        ]
+        return np.concatenate(one_hot, -1, dtype=np.float32)
+
+    def _mismatch(self, found: str) -> UsageError:
+        place = "observation" + "".join(f"[{key!r}]" for key in self.path)
+        return UsageError(
+            f"Expected {place} to have shape {self.shape}, or to be a batch of such; found {found}."
+        )
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The named columns of an observation, and the parts that they come from."""
+
+    names: tuple[str, ...]
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def vector(cls, names: list[str]) -> "Observations":
+        return cls(tuple(names), (Part((), (len(names),)),))
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Observations":
+        parts = (
+            Part(tuple(part["path"]), tuple(part["shape"]), tuple(map(tuple, part["categories"])))
+            for part in saved["parts"]
+        )
+        return cls(tuple(saved["names"]), tuple(parts))
+
+    def flatten(self, observation: Any) -> Array:
+        """One observation, or a batch, as float32 columns. Declared bounds are not applied."""
+        if len(self.parts) == 1:
+            return self.parts[0].columns(observation)
+        return np.concatenate([part.columns(observation) for part in self.parts], -1)
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Named actions within finite bounds, or one whole number from low to high if `discrete`."""
+
+    names: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    shape: tuple[int, ...]
+    discrete: bool = False
+
+    @classmethod
+    def vector(cls, names: list[str], low: Array, high: Array) -> "Actions":
+        bounds = (tuple(np.broadcast_to(x, len(names)).astype(float).tolist()) for x in (low, high))
+        return cls(tuple(names), next(bounds), next(bounds), (len(names),))
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Actions":
+        names, low, high, shape = (tuple(saved[key]) for key in ("names", "low", "high", "shape"))
+        return cls(names, low, high, shape, saved["discrete"])
+
+    def unflatten(self, columns: Array) -> Array:
+        """Action columns, in the shape and type that the environment takes."""
+        action = columns.reshape((*columns.shape[:-1], *self.shape))
+        return action.astype(np.int64)[()] if self.discrete else action
+
+    def __str__(self) -> str:
+        if self.discrete:
+            return f"a choice from {self.low[0]:g} to {self.high[0]:g}"
+        return f"{len(self.names)} actions within [{min(self.low):g}, {max(self.high):g}]"

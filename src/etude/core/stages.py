@@ -1,0 +1,109 @@
+"""The stages that policies are made of, each written once for NumPy and JAX.
+
+A stage is a kind, JSON settings and arrays. `KINDS` is the only place where a kind meets code, so
+a file never names code to run.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etude.numerics import layers
+from etude.numerics.arrays import Array, Namespace, Weights
+from etude.numerics.exploration import EXPLORATIONS
+
+
+class Stage(NamedTuple):
+    name: str
+    """Names the stage's output in recordings."""
+    kind: str
+    settings: dict[str, Any]
+    arrays: Weights
+
+    @property
+    def memory_size(self) -> int:
+        return KINDS[self.kind].memory_size(self)
+
+
+class Kind(NamedTuple):
+    apply: Callable[[Namespace, Stage, Array, Array, Any], tuple[Array, Array]]
+    """(xp, stage, input, own memory, generator or None) to (output, own memory)."""
+    memory_size: Callable[[Stage], int] = lambda stage: 0
+
+
+def _plain(function: Callable[[Namespace, Stage, Array], Array]) -> Kind:
+    """A kind without memory or chance."""
+    return Kind(lambda xp, stage, x, memory, rng: (function(xp, stage, x), memory))
+
+
+def _select(xp: Namespace, stage: Stage, x: Array) -> Array:
+    return x[..., stage.arrays["columns"]]
+
+
+def _normalise(xp: Namespace, stage: Stage, x: Array) -> Array:
+    limit = stage.settings["clip"]
+    return xp.minimum(xp.maximum((x - stage.arrays["mean"]) / stage.arrays["sd"], -limit), limit)
+
+
+def _dense(xp: Namespace, stage: Stage, x: Array) -> Array:
+    return layers.dense(xp, stage.arrays, x, stage.settings["activation"])
+
+
+def _explore(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> tuple[Array, Array]:
+    exploration = EXPLORATIONS[stage.settings["exploration"]]
+    if rng is None:
+        return exploration.mode(xp, stage.arrays, x), memory
+    noise = exploration.noise(rng, stage.arrays, x.shape[:-1])
+    return exploration.sample(xp, stage.arrays, x, noise), memory
+
+
+def _bound(xp: Namespace, stage: Stage, x: Array) -> Array:
+    """Map [-1, 1] onto the action range and clip; or squash into it with tanh."""
+    low, high = stage.arrays["low"], stage.arrays["high"]
+    x = xp.tanh(x) if stage.settings["squash"] else x
+    return xp.minimum(xp.maximum((high + low) / 2 + (high - low) / 2 * x, low), high)
+
+
+KINDS = {
+    "select": _plain(_select),
+    "normalise": _plain(_normalise),
+    "dense": _plain(_dense),
+    "lstm": Kind(
+        lambda xp, stage, x, memory, rng: layers.lstm(xp, stage.arrays, x, memory),
+        lambda stage: 2 * len(stage.arrays["recurrent"]),
+    ),
+    "explore": Kind(_explore),
+    "bound": _plain(_bound),
+    "shift": _plain(lambda xp, stage, x: x + stage.settings["by"]),
+}
+
+
+def memory_size(stages: Sequence[Stage]) -> int:
+    return sum(stage.memory_size for stage in stages)
+
+
+def with_memory(stages: Sequence[Stage], memory: Array) -> Iterator[tuple[Stage, Array]]:
+    """Each stage beside its own columns of the chain's memory."""
+    start = 0
+    for stage in stages:
+        end = start + stage.memory_size
+        yield stage, memory[..., start:end]
+        start = end
+
+
+def run_stages(
+    xp: Namespace,
+    stages: Sequence[Stage],
+    x: Array,
+    memory: Array,
+    rng: np.random.Generator | None = None,
+) -> tuple[dict[str, Array], Array]:
+    """One step through a chain. Returns every stage's output, by name, and the next memory."""
+    outputs, remembered = {}, []
+    for stage, own in with_memory(stages, memory):
+        x, own = KINDS[stage.kind].apply(xp, stage, x, own, rng)
+        outputs[stage.name] = x
+        if own.shape[-1]:
+            remembered.append(own)
+    return outputs, xp.concatenate(remembered, -1) if remembered else memory

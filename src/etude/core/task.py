@@ -1,0 +1,147 @@
+"""Task: copies of a body and its goal, stepped together on arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from etude.core.errors import RenderError, TrainingError, UsageError, unknown
+from etude.core.settings import checked
+from etude.core.spaces import Actions, Observations
+from etude.numerics.arrays import Array
+
+
+class Step(NamedTuple):
+    """What one action did to each copy. A copy whose episode ended has already begun the next.
+
+    Observations are float32 rows: the task's `observations`, then its `privileged` columns.
+    """
+
+    observation: Array
+    """What to act on next."""
+    reached: Array
+    """Where the action led. It differs from `observation` only where the episode ended."""
+    reward: Array
+    terminated: Array
+    """Nothing follows `reached`, so its value is zero."""
+    ended: Array
+    """The episode is over: terminated, cut short by a time limit, or not valid."""
+    valid: Array
+    """False where no real transition took place. Such a step must not be learned from."""
+    diverged: Array
+    """The simulation blew up, which is one reason for a step not to be valid."""
+    score: Array
+    """The episode's score where it ended, if the task is `scored`."""
+
+
+class Parameter(NamedTuple):
+    """A number in the task that users and curricula may move."""
+
+    default: float
+    low: float
+    high: float
+    help: str
+
+
+class Signal(NamedTuple):
+    names: Sequence[str]
+    values: Array
+    """(copies, len(names))"""
+
+
+class Scene(NamedTuple):
+    """A MuJoCo model that shows the task, posed by its `position` and `mocap` signals."""
+
+    model: Any
+    camera: str | None = None
+
+
+class Task(ABC):
+    """A subclass sets the attributes that have no value here, and writes `reset` and `step`."""
+
+    name: str
+    copies: int
+    observations: Observations
+    actions: Actions
+    privileged: tuple[str, ...] = ()
+    """Columns that only a critic may see."""
+    horizon: int | None = None
+    """The most steps in an episode, if known."""
+    dt: float | None = None
+    """Seconds in a step, if known."""
+    scored: bool = False
+    practice_physics: str | None = None
+    """What `practise` switches to, in words, if the task has cheaper physics."""
+
+    declared: ClassVar[Mapping[str, Parameter]] = {}
+    recommended: ClassVar[Mapping[str, Any]] = {}
+    """Settings that suit the task. A table named after an algorithm or net applies only to it."""
+
+    def __init__(self) -> None:
+        self.parameters = {name: parameter.default for name, parameter in self.declared.items()}
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int]) -> Array:
+        """Begin an episode in every copy. Its seed decides that episode and all later ones."""
+
+    @abstractmethod
+    def step(self, action: Array) -> Step:
+        """Apply one row of action columns to each copy."""
+
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        """Move declared parameters. Each copy takes them up at its next episode."""
+        for name, value in values.items():
+            if name not in self.declared:
+                raise unknown(f"parameter of {self.name}", name, self.declared)
+            bounds = self.declared[name]
+            self.parameters[name] = checked(name, value, float, bounds.low, bounds.high)
+
+    def practise(self, on: bool) -> None:
+        """Switch between cheaper physics and the true physics."""
+        if on:
+            raise UsageError(
+                f"{self.name} has no cheaper physics to practise on; set practice = 0."
+            )
+
+    def save(self) -> dict[str, Any] | None:
+        """A copy of the whole state as a tree, or None if the simulator does not allow it."""
+        return None
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a state from `save`."""
+        raise NotImplementedError
+
+    def signals(self, action: Array) -> dict[str, Signal]:
+        """What is worth recording about the body now, as `action` is about to be applied."""
+        return {}
+
+    def scene(self) -> Scene | None:
+        return None
+
+    def picture(self) -> Array:
+        """The first copy as RGB pixels, for a task that has no scene."""
+        raise RenderError(f"{self.name} cannot draw itself.")
+
+    def close(self) -> None:  # noqa: B027
+        """Release threads, processes and simulators."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def require_finite(self, observation: Array, reward: Array, step: int) -> None:
+        """Stop at a number that would poison learning, and say where it came from."""
+        if np.isfinite(observation).all() and np.isfinite(reward).all():
+            return
+        values = np.column_stack([observation, reward])
+        copy, column = np.argwhere(~np.isfinite(values))[0]
+        names = (*self.observations.names, *self.privileged)
+        quantity = f"observation {names[column]!r}" if column < len(names) else "the reward"
+        raise TrainingError(
+            f"Copy {copy} of {self.name} gave {values[copy, column]} for {quantity}, {step} steps "
+            "after it was seeded. Nothing was learned from it. Make the environment return finite "
+            "numbers."
+        )

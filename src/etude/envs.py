@@ -1,0 +1,71 @@
+"""etude's own tasks as Gymnasium environments. Importing this module registers them.
+
+>>> env = gymnasium.make("etude.envs:etude/ArmReach-v0")
+"""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from etude.bodies.catalogue import BUILT_IN
+from etude.numerics.arrays import Array
+
+IDS = {"arm-reach": "etude/ArmReach-v0"}
+
+
+class TaskEnv(gymnasium.Env):
+    """One copy of a built-in task. Keywords are its declared parameters."""
+
+    def __init__(self, task: str, render_mode: str | None = None, **parameters: float) -> None:
+        self.task = BUILT_IN[task](1)
+        self.task.set_parameters(parameters)
+        self.render_mode, self._camera = render_mode, None
+        self.metadata = {
+            "render_modes": ["rgb_array"],
+            "render_fps": round(1 / (self.task.dt or 1)),
+        }
+        self._width, largest = len(self.task.observations.names), np.finfo(np.float32).max
+        self.observation_space = gymnasium.spaces.Box(-largest, largest, (self._width,))
+        low, high = np.array([self.task.actions.low, self.task.actions.high], np.float32)
+        self.action_space = gymnasium.spaces.Box(low, high)
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.task.generators = [self.np_random]
+        return self.task.restart(np.arange(1))[0, : self._width], {}
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        step = self.task.transition(np.asarray(action)[None])
+        terminated, ended = bool(step.terminated[0]), bool(step.ended[0])
+        info = {"score": float(step.score[0]), "diverged": bool(step.diverged[0])}
+        observation = step.reached[0, : self._width]
+        return observation, float(step.reward[0]), terminated, ended and not terminated, info
+
+    def render(self) -> Array:
+        from etude.reports.camera import Camera
+
+        scene = self.task.scene()
+        if self.render_mode is None or scene is None:
+            return None
+        camera = self._camera = self._camera or Camera(scene)
+        signals = self.task.signals(np.zeros((1, len(self.task.actions.names))))
+        return camera.picture({name: signal.values[0] for name, signal in signals.items()})
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+            self._camera = None
+
+
+for _task, _id in IDS.items():
+    gymnasium.register(
+        _id,
+        f"{__name__}:TaskEnv",
+        max_episode_steps=BUILT_IN[_task].horizon,
+        kwargs={"task": _task},
+    )

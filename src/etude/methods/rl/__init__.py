@@ -1,0 +1,1 @@
+"""Reinforcement learning: PPO, recurrent PPO and SAC."""

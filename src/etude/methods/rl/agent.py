@@ -1,0 +1,231 @@
+"""What PPO and SAC share: the policy's stages, and gathering experience with it."""
+
+import fnmatch
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etude.core.errors import TrainingError, UsageError, unknown
+from etude.core.learner import Samples
+from etude.core.policy import Policy
+from etude.core.seeds import episode_seeds, generator
+from etude.core.stages import KINDS, Stage, memory_size
+from etude.core.task import Step, Task
+from etude.core.trees import leaves
+from etude.methods.rl.networks import Network, hidden_stages
+from etude.methods.rl.settings import AgentSettings
+from etude.numerics.arrays import Array, Namespace, Weights
+from etude.numerics.exploration import EXPLORATIONS
+from etude.numerics.returns import running_sums
+from etude.numerics.statistics import Moments
+
+CLIP = 10.0
+"""Normalised observations are held within this many standard deviations."""
+MAX_ROLLOUT_BYTES = 16e9
+
+
+class Experience(NamedTuple):
+    """Where the copies of the task stand, and what has been seen so far."""
+
+    rng: np.random.Generator
+    observation: Array
+    memory: Array
+    totals: Array
+    """(3, copies): return, length and discounted return of the episodes under way."""
+    seen: Moments
+    """Of the critic's columns."""
+    paid: Moments
+    """Of the discounted return, whose spread is the unit of reward for learning."""
+    steps: int
+    episodes: int
+    diverged: int
+
+
+class Rollout(NamedTuple):
+    """(T, copies, ...), as in `Step`. Observations hold the critic's columns, not normalised."""
+
+    observation: Array
+    sample: Array
+    reached: Array
+    reward: Array
+    terminated: Array
+    ended: Array
+    valid: Array
+
+
+class Agent:
+    """A policy network on a task. `squash` bounds actions by tanh and not by clipping."""
+
+    def __init__(self, task: Task, settings: AgentSettings, squash: bool, memory: int = 0) -> None:
+        self.task, self.settings, self.squash = task, settings, squash
+        self.policy_columns = _visible(task.observations.names, settings.hide)
+        everything = np.arange(len(task.observations.names) + len(task.privileged))
+        self.critic_columns = everything if settings.critic_sees == "all" else self.policy_columns
+        self.visible = np.searchsorted(self.critic_columns, self.policy_columns)
+        """Where the policy's columns are among the critic's."""
+        self.metrics = ("return", *["score"] * task.scored, "length", "diverged")
+
+        width = len(everything) + len(task.actions.names) + memory + max(settings.hidden, default=0)
+        if (size := 16 * width * task.copies * settings.rollout) > MAX_ROLLOUT_BYTES:
+            raise UsageError(
+                f"A rollout would take about {size / 1e9:,.0f} GB of memory, and the limit is "
+                f"{MAX_ROLLOUT_BYTES / 1e9:.0f}. Lower envs or rollout."
+            )
+
+        actions, kind = task.actions, str(settings.exploration)
+        size = int(actions.high[0] - actions.low[0]) + 1 if actions.discrete else len(actions.names)
+        if actions.discrete:
+            kind = "categorical"
+        elif kind == "gaussian" and squash:
+            kind = "state-gaussian"
+        self.exploration = EXPLORATIONS[kind]
+        rng = generator(settings.seed, "policy")
+        stages, features = hidden_stages(
+            rng, len(self.visible), settings.hidden, settings.activation, memory, normed=squash
+        )
+        head = self.exploration.init(rng, features, size, settings.sd)
+        self.network = Network([*stages, Stage("sample", "explore", {"exploration": kind}, head)])
+
+    def begin(self) -> Experience:
+        blank = Experience(
+            generator(self.settings.seed, "experience"),
+            *(None, None, None),
+            Moments.empty(len(self.critic_columns)),
+            Moments.empty(),
+            *(0, 0, 0),
+        )
+        return self.new_episodes(blank)
+
+    def new_episodes(self, experience: Experience) -> Experience:
+        n = self.task.copies
+        seeds = episode_seeds(self.settings.seed, f"training from {experience.steps}", n)
+        return experience._replace(
+            observation=self.task.reset(seeds),
+            memory=np.zeros((n, memory_size(self.network.layout)), np.float32),
+            totals=np.zeros((3, n)),
+        )
+
+    def normaliser(self, seen: Moments, columns: Any = slice(None)) -> Weights:
+        return {"mean": seen.mean[columns].astype("f"), "sd": seen.sd[columns].astype("f")}
+
+    def normalise(self, xp: Namespace, normaliser: Weights, observation: Array) -> Array:
+        stage = _normalising(normaliser)
+        return KINDS[stage.kind].apply(xp, stage, observation, None, None)[0]
+
+    def policy(self, weights: Sequence[Weights], seen: Moments) -> Policy:
+        task, actions = self.task, self.task.actions
+        if actions.discrete:
+            last = Stage("action", "shift", {"by": actions.low[0]}, {})
+        else:
+            bounds = {"low": np.array(actions.low, "f"), "high": np.array(actions.high, "f")}
+            last = Stage("action", "bound", {"squash": self.squash}, bounds)
+        stages = [
+            _normalising(self.normaliser(seen, self.visible)),
+            *self.network.stages(weights),
+            last,
+        ]
+        if self.settings.hide:
+            stages.insert(0, Stage("visible", "select", {}, {"columns": self.policy_columns}))
+        return Policy(task.name, task.observations, actions, tuple(stages), dict(task.parameters))
+
+    def critic(
+        self, network: Network, weights: Sequence[Weights], experience: Experience, extra: int = 0
+    ) -> tuple[Stage, ...]:
+        """A critic's stages, from a task's row and `extra` more columns to the task's own units."""
+        width = len(self.task.observations.names) + len(self.task.privileged)
+        columns = np.append(self.critic_columns, np.arange(width, width + extra))
+        own = self.normaliser(experience.seen)
+        normaliser = {
+            "mean": np.pad(own["mean"], (0, extra)),
+            "sd": np.pad(own["sd"], (0, extra), constant_values=1),
+        }
+        value = {name: x * reward_unit(experience.paid) for name, x in weights[-1].items()}
+        select = Stage("visible", "select", {}, {"columns": columns})
+        return (select, _normalising(normaliser), *network.stages([*weights[:-1], value]))
+
+    def collect(
+        self, weights: Sequence[Weights], before: Experience
+    ) -> tuple[Experience, Rollout, Samples]:
+        """Explore for one rollout."""
+        policy, memory = self.policy(weights, before.seen), before.memory
+        observations, samples, steps = [before.observation], [], []
+        for _ in range(self.settings.rollout):
+            outputs, memory = policy.trace(observations[-1], memory, before.rng)
+            step = self.task.step(outputs["action"])
+            if memory.size:
+                memory[step.ended] = 0
+            observations.append(step.observation)
+            samples.append(outputs["sample"])
+            steps.append(step)
+        all_ = Step(*map(np.array, zip(*steps, strict=True)))
+        rollout = Rollout(
+            np.array(observations[:-1]).take(self.critic_columns, -1),
+            np.array(samples),
+            all_.reached.take(self.critic_columns, -1),
+            *(all_.reward, all_.terminated, all_.ended, all_.valid),
+        )
+        after, measured = self._account(before, rollout, all_)
+        return after._replace(observation=observations[-1], memory=memory), rollout, measured
+
+    def _account(
+        self, before: Experience, rollout: Rollout, steps: Step
+    ) -> tuple[Experience, Samples]:
+        sums, totals = running_sums(
+            np.stack([steps.reward, steps.valid, steps.reward], 1),
+            steps.ended,
+            before.totals,
+            np.array([[1.0], [1.0], [self.settings.gamma]]),
+        )
+        finished = steps.ended & steps.valid
+        measured = {
+            "return": sums[:, 0][finished],
+            "score": steps.score[finished],
+            "length": sums[:, 1][finished],
+            "diverged": steps.diverged[finished | steps.diverged],
+        }
+        after = before._replace(
+            totals=totals,
+            seen=before.seen.add(rollout.observation[steps.valid]),
+            paid=before.paid.add(sums[:, 2][steps.valid]),
+            steps=before.steps + steps.reward.size,
+            episodes=before.episodes + int(finished.sum()),
+            diverged=before.diverged + int(steps.diverged.sum()),
+        )
+        if after.diverged > max(100, after.episodes):
+            raise TrainingError(
+                f"The simulation diverged in {after.diverged} of {after.diverged + after.episodes} "
+                f"episodes by step {after.steps:,}. None of those steps was learned from. Make the "
+                "model stable: a shorter time step, softer gains or narrower action bounds."
+            )
+        return after, {name: measured[name] for name in self.metrics}
+
+
+def reward_unit(paid: Moments) -> float:
+    """The spread of discounted returns; or their size, while they have all been much the same."""
+    return float(np.sqrt(paid.variance + 1e-4 * paid.mean**2)) or 1.0
+
+
+def require_finite(networks: dict[str, Any], steps: int) -> None:
+    for name, array in leaves(networks).items():
+        if not np.isfinite(array).all():
+            raise TrainingError(
+                f"The update at step {steps:,} made {name} non-finite, and was not kept. The last "
+                "checkpoint is intact. Lower learning_rate, or check the scale of the rewards."
+            )
+
+
+def _normalising(normaliser: Weights) -> Stage:
+    return Stage("normalised", "normalise", {"clip": CLIP}, normaliser)
+
+
+def _visible(names: Sequence[str], hide: Sequence[str]) -> Array:
+    hidden: set[str] = set()
+    for pattern in hide:
+        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+        if not matches:
+            raise unknown("observation to hide", pattern, names)
+        hidden.update(matches)
+    if hidden == set(names):
+        raise UsageError("`hide` matches every observation. Leave the policy something to see.")
+    return np.flatnonzero([name not in hidden for name in names])

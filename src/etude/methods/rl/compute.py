@@ -1,0 +1,38 @@
+"""Getting the most from XLA on a few cores."""
+
+import os
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import jax
+
+from etude.core.files import cache_folder
+from etude.core.trees import to_numpy
+
+
+def together(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
+    """Run independent compiled calls side by side, and bring their results back to NumPy.
+
+    XLA gains little from splitting one small network over cores, but a core for each network
+    gains nearly all. The calls share XLA's thread pool, so they stay within the budget.
+    """
+    if threads == 1:
+        return [to_numpy(job()) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda job: to_numpy(job()), jobs))
+
+
+def cache_compiled_code() -> None:
+    """Keep compiled code between runs, unless the user has arranged that or it cannot be kept."""
+    if jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        return
+    folder = cache_folder("jax")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

@@ -1,0 +1,97 @@
+"""Chains of stages with their weights held apart, so that JAX can differentiate them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from etude.core.stages import Stage, memory_size, run_stages, with_memory
+from etude.numerics import layers
+from etude.numerics.arrays import Array, Weights
+from etude.numerics.recurrence import lstm_sequence
+
+
+def hidden_stages(
+    rng: np.random.Generator,
+    inputs: int,
+    widths: Sequence[int],
+    activation: str,
+    memory: int = 0,
+    normed: bool = False,
+) -> tuple[list[Stage], int]:
+    """An LSTM if `memory`, then dense layers; and the width of what comes out."""
+    stages = [Stage("lstm", "lstm", {}, layers.init_lstm(rng, inputs, memory))] if memory else []
+    inputs = memory or inputs
+    for i, width in enumerate(widths, 1):
+        weights = layers.init_dense(rng, inputs, width, 2**0.5, normed)
+        stages.append(Stage(f"hidden{i}", "dense", {"activation": activation}, weights))
+        inputs = width
+    return stages, inputs
+
+
+def value_stage(rng: np.random.Generator, features: int) -> Stage:
+    return Stage("value", "dense", {"activation": "none"}, layers.init_dense(rng, features, 1, 1.0))
+
+
+class Trained(NamedTuple):
+    """Weights and their optimiser's state."""
+
+    weights: Any
+    optimiser: Any
+
+
+class Adam:
+    """Adam with the step size as an argument, so that schedules stay outside compiled code."""
+
+    def __init__(self, max_grad_norm: float | None = None) -> None:
+        clip = optax.clip_by_global_norm(max_grad_norm) if max_grad_norm else optax.identity()
+        self.rule = optax.chain(clip, optax.scale_by_adam(eps=1e-6))
+
+    def init(self, weights: Any) -> Trained:
+        shapes = jax.eval_shape(self.rule.init, weights)
+        return Trained(weights, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+
+    def step(self, trained: Trained, gradient: Any, rate: Array) -> Trained:
+        direction, optimiser = self.rule.update(gradient, trained.optimiser)
+        return Trained(
+            jax.tree.map(lambda w, d: w - rate * d, trained.weights, direction), optimiser
+        )
+
+
+class Network:
+    """The shape of a chain. Its weights are a list with one entry for each stage."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.layout = tuple(stages)
+        self.memory_size = memory_size(stages)
+
+    def stages(self, weights: Sequence[Weights]) -> list[Stage]:
+        """The first len(weights) stages, holding those weights."""
+        return [stage._replace(arrays=w) for stage, w in zip(self.layout, weights, strict=False)]
+
+    def __call__(self, weights: Sequence[Weights], x: Array, memory: Array = None) -> Array:
+        """One step."""
+        memory = x[..., :0] if memory is None else memory
+        return [x, *run_stages(jnp, self.stages(weights), x, memory)[0].values()][-1]
+
+    def unroll(
+        self, weights: Sequence[Weights], x: Array, memory: Array, ended: Array
+    ) -> tuple[Array, Array]:
+        """Whole sequences, (T, B, ...): the outputs, and the memory that each step left."""
+        remembered = [x[..., :0]]
+        for stage, own in with_memory(self.stages(weights), memory):
+            if stage.kind == "lstm":
+                x, after = lstm_sequence(stage.arrays, x, own, ended)
+                remembered.append(after)
+            else:
+                rows = x.reshape(-1, x.shape[-1])
+                rows = run_stages(jnp, [stage], rows, rows[:, :0])[0][stage.name]
+                x = rows.reshape(*x.shape[:-1], -1)
+        return x, jnp.concatenate(remembered, -1)
+
+
+def weights_of(stages: Sequence[Stage]) -> list[Weights]:
+    return [stage.arrays for stage in stages]

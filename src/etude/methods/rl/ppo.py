@@ -1,0 +1,210 @@
+"""Proximal policy optimisation (Schulman et al. 2017), feed-forward or recurrent.
+
+A rollout is cut into sequences of fixed length, one step long for a feed-forward network, and
+minibatches are drawn from those. The policy and the critic share nothing, so they learn side by
+side.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from etude.core.learner import Samples
+from etude.core.policy import Policy
+from etude.core.seeds import generator
+from etude.core.stages import Stage
+from etude.core.task import Task
+from etude.methods.rl.agent import Agent, Experience, require_finite, reward_unit
+from etude.methods.rl.compute import together
+from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
+from etude.methods.rl.settings import PPOSettings
+from etude.numerics.arrays import Array
+from etude.numerics.returns import advantages
+
+
+class State(NamedTuple):
+    policy: Trained
+    critic: Trained
+    critic_memory: Array
+    experience: Experience
+
+
+class Sequences(NamedTuple):
+    """What one network learns from: (T, copies, ...) for a rollout, (T, B, ...) in a minibatch."""
+
+    inputs: Array
+    memory: Array
+    """What the network remembered before each step."""
+    ended: Array
+    valid: Array
+    targets: tuple[Array, ...]
+
+
+class PPO:
+    unit = "steps"
+
+    def __init__(self, task: Task, settings: PPOSettings, threads: int = 1) -> None:
+        self.settings, self.threads = settings, threads
+        memory = settings.memory if settings.net == "lstm" else 0
+        self.agent = Agent(task, settings, squash=False, memory=memory)
+        rng, inputs = generator(settings.seed, "critic"), len(self.agent.critic_columns)
+        stages, features = hidden_stages(
+            rng, inputs, settings.critic_hidden, settings.activation, memory
+        )
+        self.critic_network = Network([*stages, value_stage(rng, features)])
+        self.adam = Adam(settings.max_grad_norm)
+        health = ("kl", "clipped", "entropy", "value_loss", "explained_variance")
+        self.metrics = (*self.agent.metrics, *health)
+        self._replay_policy = jax.jit(self.replay_policy)
+        self._replay_critic = jax.jit(self.replay_critic)
+        self._fit_policy = jax.jit(partial(self.fit, self.policy_loss))
+        self._fit_critic = jax.jit(partial(self.fit, self.critic_loss))
+
+    def init(self) -> State:
+        return State(
+            self.adam.init(weights_of(self.agent.network.layout)),
+            self.adam.init(weights_of(self.critic_network.layout)),
+            np.zeros((self.agent.task.copies, self.critic_network.memory_size), np.float32),
+            self.agent.begin(),
+        )
+
+    def step(self, state: State, progress: float) -> tuple[State, Samples]:
+        agent, settings, before = self.agent, self.settings, state.experience
+        after, rollout, measured = agent.collect(state.policy.weights, before)
+        _, sample, _, reward, terminated, ended, valid = rollout
+
+        # Learn on the inputs that the policy acted on. The first rollout had no statistics to go
+        # by, but a novice's actions hardly depend on its inputs.
+        normaliser = agent.normaliser(before.seen if before.seen.rows else after.seen)
+        inputs, reached = (
+            agent.normalise(np, normaliser, x) for x in (rollout.observation, rollout.reached)
+        )
+        visible = inputs.take(agent.visible, -1)
+        (log_prob, memory), (value, next_value, critic_memory) = together(
+            self.threads,
+            lambda: self._replay_policy(
+                state.policy.weights, visible, before.memory, ended, sample
+            ),
+            lambda: self._replay_critic(
+                state.critic.weights, inputs, state.critic_memory, ended, reached
+            ),
+        )
+        advantage = advantages(
+            reward / reward_unit(after.paid),
+            *(value, next_value, terminated, ended, valid),
+            settings.gamma,
+            settings.gae_lambda,
+        ).astype(np.float32)
+        target = value + advantage
+        if valid.any():
+            unexplained = advantage[valid].var() / (target[valid].var() + 1e-8)
+            measured["explained_variance"] = 1 - unexplained
+            advantage = (advantage - advantage[valid].mean()) / (advantage[valid].std() + 1e-8)
+
+        for_policy = Sequences(visible, memory[:-1], ended, valid, (sample, log_prob, advantage))
+        for_critic = Sequences(inputs, critic_memory[:-1], ended, valid, (target,))
+        order, rate = self.minibatches(after.rng), np.float32(settings.rate(progress))
+        (policy, policy_health), (critic, critic_health) = together(
+            self.threads,
+            lambda: self._fit_policy(state.policy, for_policy, order, rate),
+            lambda: self._fit_critic(state.critic, for_critic, order, rate),
+        )
+        require_finite({"policy": policy, "critic": critic}, after.steps)
+        next_state = State(policy, critic, critic_memory[-1], after)
+        return next_state, measured | policy_health | critic_health
+
+    def minibatches(self, rng: np.random.Generator) -> Array:
+        """(gradient steps, sequences in each). Sequences that do not fill one sit an epoch out."""
+        settings = self.settings
+        count = settings.rollout // settings.span * self.agent.task.copies
+        size = min(settings.minibatch // settings.span, count)
+        epochs = [rng.permutation(count)[: count - count % size] for _ in range(settings.epochs)]
+        return np.array(epochs, np.int32).reshape(-1, size)
+
+    def replay_policy(
+        self, weights: Any, inputs: Array, memory: Array, ended: Array, sample: Array
+    ) -> tuple[Array, Array]:
+        """Each sample's log-probability, and the memories along the way."""
+        features, left = self.agent.network.unroll(weights[:-1], inputs, memory, ended)
+        log_prob = self.agent.exploration.log_prob(weights[-1], features, sample)
+        return log_prob, _memories(memory, left, ended)
+
+    def replay_critic(
+        self, weights: Any, inputs: Array, memory: Array, ended: Array, reached: Array
+    ) -> tuple[Array, Array, Array]:
+        """V(s_t) and V(s'_t), the latter with the memory from before any reset; and memories."""
+        value, left = self.critic_network.unroll(weights, inputs, memory, ended)
+        next_value = self.critic_network(weights, reached, left)
+        return value[..., 0], next_value[..., 0], _memories(memory, left, ended)
+
+    def policy_loss(self, weights: Any, batch: Sequences) -> tuple[Array, Samples]:
+        sample, old_log_prob, advantage = batch.targets
+        exploration, clip = self.agent.exploration, self.settings.clip
+        features, _ = self.agent.network.unroll(
+            weights[:-1], batch.inputs, batch.memory[0], batch.ended
+        )
+        log_ratio = exploration.log_prob(weights[-1], features, sample) - old_log_prob
+        ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
+        gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+        entropy = exploration.entropy(weights[-1], features)
+        health = {
+            "kl": (ratio - 1 - log_ratio).mean(),
+            "clipped": (jnp.abs(ratio - 1) > clip).mean(),
+            "entropy": entropy.mean(),
+        }
+        return -(batch.valid * (gain + self.settings.entropy_bonus * entropy)).mean(), health
+
+    def critic_loss(self, weights: Any, batch: Sequences) -> tuple[Array, Samples]:
+        value, _ = self.critic_network.unroll(weights, batch.inputs, batch.memory[0], batch.ended)
+        loss = (batch.valid * (value[..., 0] - batch.targets[0]) ** 2).mean()
+        return loss, {"value_loss": loss}
+
+    def fit(
+        self,
+        loss: Callable[[Any, Sequences], tuple[Array, Samples]],
+        trained: Trained,
+        data: Sequences,
+        order: Array,
+        rate: Array,
+    ) -> tuple[Trained, Samples]:
+        """One gradient step for each row of `order`."""
+        span = self.settings.span
+
+        def cut(x: Array) -> Array:  # (T, copies, ...) to (span, sequences, ...)
+            x = x.reshape(len(x) // span, span, *x.shape[1:]).swapaxes(0, 1)
+            return x.reshape(span, x.shape[1] * x.shape[2], *x.shape[3:])
+
+        data = jax.tree.map(cut, data)
+        data = data._replace(memory=data.memory[:1])
+
+        def update(trained: Trained, chosen: Array) -> tuple[Trained, Samples]:
+            batch = jax.tree.map(lambda x: x[:, chosen], data)
+            gradient, health = jax.grad(loss, has_aux=True)(trained.weights, batch)
+            return self.adam.step(trained, gradient, rate), health
+
+        return jax.lax.scan(update, trained, order)
+
+    def spent(self, state: State) -> int:
+        return state.experience.steps
+
+    def restart_episodes(self, state: State) -> State:
+        return state._replace(
+            critic_memory=np.zeros_like(state.critic_memory),
+            experience=self.agent.new_episodes(state.experience),
+        )
+
+    def policy(self, state: State) -> Policy:
+        return self.agent.policy(state.policy.weights, state.experience.seen)
+
+    def critic(self, state: State) -> tuple[Stage, ...]:
+        """From an observation to its value, in the task's own units of reward."""
+        return self.agent.critic(self.critic_network, state.critic.weights, state.experience)
+
+
+def _memories(first: Array, left: Array, ended: Array) -> Array:
+    """The memory before each step and after the last, (T + 1, copies, size)."""
+    return jnp.concatenate([first[None], left * ~ended[..., None]])

@@ -1,0 +1,227 @@
+"""Soft actor-critic (Haarnoja et al. 2018) with layer norm and n-step returns.
+
+Many copies of the task step between rounds of updates. Within a round the two critics and the
+policy each learn against the others as they stood at its start, so they learn side by side.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from etude.core.errors import UsageError
+from etude.core.learner import Samples
+from etude.core.policy import Policy
+from etude.core.ring import Ring
+from etude.core.seeds import generator
+from etude.core.stages import Stage
+from etude.core.task import Task
+from etude.methods.rl.agent import Agent, Experience, Rollout, require_finite, reward_unit
+from etude.methods.rl.compute import together
+from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
+from etude.methods.rl.settings import SACSettings
+from etude.numerics.arrays import Array
+from etude.numerics.exploration import log_tanh_slope
+from etude.numerics.returns import n_step_returns
+
+
+class State(NamedTuple):
+    policy: Trained
+    """Weights are {"network": ..., "log_temperature": ...}."""
+    critics: list[Trained]
+    targets: list[Any]
+    replay: Ring
+    """Rows of observation, action, n-step reward, discount, and the observation reached."""
+    tail: Rollout
+    """The last n - 1 steps, whose returns are not complete yet."""
+    experience: Experience
+
+
+class SAC:
+    unit = "steps"
+
+    def __init__(self, task: Task, settings: SACSettings, threads: int = 1) -> None:
+        if task.actions.discrete:
+            raise UsageError(f'SAC needs Box actions, and {task.name} is Discrete. Use algo "ppo".')
+        self.settings, self.threads = settings, threads
+        self.agent = Agent(task, settings, squash=True)
+        self.seen, self.actions = len(self.agent.critic_columns), len(task.actions.names)
+        rng, self.critic_networks = generator(settings.seed, "critic"), []
+        for _ in range(2):
+            stages, features = hidden_stages(
+                rng,
+                self.seen + self.actions,
+                settings.critic_hidden,
+                settings.activation,
+                normed=True,
+            )
+            self.critic_networks.append(Network([*stages, value_stage(rng, features)]))
+        self.adam = Adam()
+        self.updates = max(1, round(settings.updates * settings.rollout * task.copies))
+        self.target_entropy = self.actions * math.log(
+            settings.target_sd * (2 * math.pi * math.e) ** 0.5
+        )
+        self.metrics = (*self.agent.metrics, "entropy", "temperature", "value", "value_loss")
+        self._bootstrap = jax.jit(self.bootstrap)
+        self._fit_critic = jax.jit(self.fit_critic)
+        self._fit_policy = jax.jit(self.fit_policy)
+
+    def init(self) -> State:
+        policy = {
+            "network": weights_of(self.agent.network.layout),
+            "log_temperature": np.array(math.log(self.settings.temperature), np.float32),
+        }
+        critics = [weights_of(network.layout) for network in self.critic_networks]
+        return State(
+            self.adam.init(policy),
+            [self.adam.init(weights) for weights in critics],
+            critics,
+            Ring(self.settings.buffer, 2 * self.seen + self.actions + 2),
+            self._blank_steps(self.settings.n_step - 1),
+            self.agent.begin(),
+        )
+
+    def step(self, state: State, progress: float) -> tuple[State, Samples]:
+        experience, rollout, measured = self.agent.collect(
+            state.policy.weights["network"], state.experience
+        )
+        steps = Rollout(*map(np.concatenate, zip(state.tail, rollout, strict=True)))
+        state.replay.append(self.transitions(steps))
+        tail = Rollout(*(x[self.settings.rollout :] for x in steps))
+        state = state._replace(tail=tail, experience=experience)
+        if experience.steps < self.settings.first_update or not len(state.replay):
+            return state, measured
+        state, health = self.learn(state, np.float32(self.settings.rate(progress)))
+        return state, measured | health
+
+    def transitions(self, steps: Rollout) -> Array:
+        """Replay rows for all but the last n - 1 steps."""
+        reward, last, discount = n_step_returns(
+            *(steps.reward, steps.terminated, steps.ended, steps.valid),
+            self.settings.gamma,
+            self.settings.n_step,
+        )
+        whole = slice(len(reward))
+        columns = [steps.observation[whole], np.tanh(steps.sample[whole])]
+        columns += [reward[..., None], discount[..., None]]
+        columns.append(np.take_along_axis(steps.reached, last[..., None], 0))
+        return np.concatenate(columns, -1, dtype=np.float32)[steps.valid[whole]]
+
+    def learn(self, state: State, rate: Array) -> tuple[State, Samples]:
+        """One round of updates."""
+        experience, shape = state.experience, (self.updates, self.settings.minibatch)
+        rows, rng = state.replay.sample(experience.rng, shape), experience.rng
+        noise = partial(self.agent.exploration.noise, rng, state.policy.weights["network"][-1])
+        inputs, values = self._bootstrap(
+            *(state.policy.weights, state.targets, rows, noise(shape)),
+            self.agent.normaliser(experience.seen),
+            np.float32(reward_unit(experience.paid)),
+        )
+        policy_noise = noise((math.ceil(shape[0] / self.settings.policy_delay), shape[1]))
+        weights = [critic.weights for critic in state.critics]
+        (policy, health), *fits = together(
+            self.threads,
+            partial(self._fit_policy, state.policy, weights, inputs, policy_noise, rate),
+            *(
+                partial(self._fit_critic, critic, target, inputs, values, rate)
+                for critic, target in zip(state.critics, state.targets, strict=True)
+            ),
+        )
+        critics, targets, losses = map(list, zip(*fits, strict=True))
+        require_finite({"policy": policy.weights, "critics": targets}, experience.steps)
+        health["value"] = health["value"] * reward_unit(experience.paid)
+        state = state._replace(policy=policy, critics=critics, targets=targets)
+        return state, health | {"value_loss": np.array(losses)}
+
+    def act(self, weights: Any, observation: Array, noise: Array) -> tuple[Array, Array]:
+        """An action in (-1, 1) and its log-probability, differentiable through the sample."""
+        exploration = self.agent.exploration
+        features = self.agent.network(weights[:-1], observation[..., self.agent.visible])
+        sample = exploration.sample(jnp, weights[-1], features, noise)
+        log_prob = exploration.log_prob(weights[-1], features, sample)
+        return jnp.tanh(sample), log_prob - log_tanh_slope(jnp, sample).sum(-1)
+
+    def value(self, critics: list[Any], observation: Array, action: Array) -> Array:
+        """The lower of the two critics' estimates."""
+        inputs = jnp.concatenate([observation, action], -1)
+        return jnp.minimum(*(self.critic_networks[0](w, inputs)[..., 0] for w in critics))
+
+    def bootstrap(
+        self,
+        policy: Any,
+        targets: list[Any],
+        rows: Array,
+        noise: Array,
+        normaliser: Any,
+        unit: Array,
+    ) -> tuple[Array, Array]:
+        """The critics' inputs for a round's rows, and the values that they should give."""
+
+        def minibatch(given: tuple[Array, Array]) -> tuple[Array, Array]:
+            ends = np.cumsum([self.seen, self.actions, 1, 1])
+            observation, action, reward, discount, reached = jnp.split(given[0], ends, -1)
+            observation = self.agent.normalise(jnp, normaliser, observation)
+            reached = self.agent.normalise(jnp, normaliser, reached)
+            next_action, log_prob = self.act(policy["network"], reached, given[1])
+            bonus = -jnp.exp(policy["log_temperature"]) * log_prob
+            future = self.value(targets, reached, next_action) + bonus
+            inputs = jnp.concatenate([observation, action], -1)
+            return inputs, reward[:, 0] / unit + discount[:, 0] * future
+
+        return jax.lax.map(minibatch, (rows, noise))
+
+    def fit_critic(
+        self, critic: Trained, target: Any, inputs: Array, values: Array, rate: Array
+    ) -> tuple[Trained, Any, Array]:
+        def loss(weights: Any, inputs: Array, values: Array) -> Array:
+            return ((self.critic_networks[0](weights, inputs)[:, 0] - values) ** 2).mean()
+
+        def update(critic: Trained, batch: tuple[Array, Array]) -> tuple[Trained, Array]:
+            error, gradient = jax.value_and_grad(loss)(critic.weights, *batch)
+            return self.adam.step(critic, gradient, rate), error
+
+        critic, errors = jax.lax.scan(update, critic, (inputs, values))
+        pull = 1 - (1 - self.settings.tau) ** self.updates
+        return critic, jax.tree.map(lambda t, w: t + pull * (w - t), target, critic.weights), errors
+
+    def fit_policy(
+        self, policy: Trained, critics: list[Any], inputs: Array, noise: Array, rate: Array
+    ) -> tuple[Trained, Samples]:
+        def loss(weights: Any, observation: Array, noise: Array) -> tuple[Array, Samples]:
+            action, log_prob = self.act(weights["network"], observation, noise)
+            value, entropy = self.value(critics, observation, action).mean(), -log_prob.mean()
+            temperature = jnp.exp(jax.lax.stop_gradient(weights["log_temperature"]))
+            excess = jax.lax.stop_gradient(entropy) - self.target_entropy
+            health = {"entropy": entropy, "temperature": temperature, "value": value}
+            return weights["log_temperature"] * excess - value - temperature * entropy, health
+
+        def update(policy: Trained, batch: tuple[Array, Array]) -> tuple[Trained, Samples]:
+            gradient, health = jax.grad(loss, has_aux=True)(policy.weights, *batch)
+            return self.adam.step(policy, gradient, rate), health
+
+        return jax.lax.scan(update, policy, (inputs[: len(noise), :, : self.seen], noise))
+
+    def spent(self, state: State) -> int:
+        return state.experience.steps
+
+    def restart_episodes(self, state: State) -> State:
+        tail = state.tail._replace(ended=state.tail.ended.copy())
+        tail.ended[-1:] = True
+        return state._replace(tail=tail, experience=self.agent.new_episodes(state.experience))
+
+    def policy(self, state: State) -> Policy:
+        return self.agent.policy(state.policy.weights["network"], state.experience.seen)
+
+    def critic(self, state: State) -> tuple[Stage, ...]:
+        """The first critic: from an observation, then an action in (-1, 1), to their value."""
+        network, weights = self.critic_networks[0], state.critics[0].weights
+        return self.agent.critic(network, weights, state.experience, self.actions)
+
+    def _blank_steps(self, count: int) -> Rollout:
+        shape = (count, self.agent.task.copies)
+        seen, sample = (np.zeros((*shape, n), np.float32) for n in (self.seen, self.actions))
+        no = np.zeros(shape, bool)
+        return Rollout(seen, sample, seen, np.zeros(shape), terminated=no, ended=~no, valid=no)

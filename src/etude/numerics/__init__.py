@@ -1,0 +1,1 @@
+"""Equations as pure functions. Nothing here knows of tasks, files or settings."""

@@ -1,0 +1,46 @@
+"""Running moments and confidence intervals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from etude.numerics.arrays import Array
+
+
+class Moments(NamedTuple):
+    """Mean and variance of all rows seen so far."""
+
+    rows: int
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def empty(cls, *shape: int) -> "Moments":
+        return cls(0, np.zeros(shape), np.ones(shape))
+
+    def add(self, rows: Array) -> "Moments":
+        """Pool with more rows (Chan et al. 1979)."""
+        if not len(rows):
+            return self
+        total = self.rows + len(rows)
+        share, shift = len(rows) / total, rows.mean(0, np.float64) - self.mean
+        within = (1 - share) * self.variance + share * rows.var(0, np.float64)
+        return Moments(total, self.mean + share * shift, within + share * (1 - share) * shift**2)
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.variance + 1e-8)
+
+
+def mean_interval(values: Array) -> tuple[float, float]:
+    """95% interval for the mean of two or more values: Wilson's if all are 0 or 1, else t."""
+    from scipy.special import ndtri, stdtrit
+
+    n, mean = len(values), float(np.mean(values))
+    if np.isin(values, (0, 1)).all():
+        k = ndtri(0.975) ** 2 / n
+        half = np.sqrt(k * mean * (1 - mean) + k * k / 4) / (1 + k)
+        mean = (mean + k / 2) / (1 + k)
+    else:
+        half = stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)
+    return float(mean - half), float(mean + half)

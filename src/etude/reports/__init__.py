@@ -1,0 +1,1 @@
+"""Figures, video and the HTML page."""

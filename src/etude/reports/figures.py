@@ -1,0 +1,129 @@
+"""Figures, as SVG."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from etude.core.recording import Recording
+from etude.numerics.arrays import Array
+
+Metrics = Mapping[str, Array]
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31")
+_STYLE: Any = {
+    "text.parse_math": False,  # names are the user's text
+    "font.size": 9,
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,
+    "lines.linewidth": 1.2,
+}
+_MOST_LINES = 8
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+@contextmanager
+def _panels(count: int, columns: int, height: float, out: io.StringIO) -> Iterator[list[Any]]:
+    rows = math.ceil(count / columns)
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(10, height * rows))
+        # Margins are fixed because Matplotlib's automatic layout doubles the time to draw.
+        margins = {"top": 1 - 0.3 / (height * rows), "bottom": 0.5 / (height * rows)}
+        spacing = {"hspace": 0.85 / (height - 0.8), "wspace": 0.1 * columns}
+        grid = figure.add_gridspec(rows, columns, left=0.06, right=0.98, **margins, **spacing)
+        panels = [figure.add_subplot(grid[i]) for i in range(count)]
+        for panel in panels:
+            panel.xaxis.set_major_locator(MaxNLocator(5))
+            panel.yaxis.set_major_locator(MaxNLocator(5))
+        yield panels
+        figure.savefig(
+            out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
+        )
+
+
+def _curve(panel: Any, metrics: Metrics, x: str, y: str, **style: Any) -> None:
+    if y in metrics:
+        known = ~np.isnan(metrics[y])
+        style.setdefault("marker", "." if known.sum() < 3 else "")
+        panel.plot(metrics[x][known], metrics[y][known], **style)
+    panel.set_xlabel(x)
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def learning_curves(runs: Sequence[Metrics]) -> str:
+    """Return and score against the budget and against time, in training and in evaluation."""
+    headlines = [name for name in ("score", "return") if any(name in run for run in runs)]
+    with _panels(2 * len(headlines), 2, 2.9, out := io.StringIO()) as panels:
+        for k, panel in enumerate(panels):
+            name = headlines[k // 2]
+            panel.set_title(name)
+            for i, run in enumerate(runs):
+                x = "seconds" if k % 2 else next(iter(run), "steps")
+                _curve(panel, run, x, name, color=colour(i), alpha=0.35)
+                _curve(panel, run, x, f"eval_{name}", color=colour(i), marker="o", markersize=4)
+    return out.getvalue()
+
+
+def health(runs: Sequence[Metrics], names: Sequence[str]) -> str:
+    with _panels(len(names), 4, 2.2, out := io.StringIO()) as panels:
+        for panel, name in zip(panels, names, strict=True):
+            panel.set_title(name)
+            for i, run in enumerate(runs):
+                _curve(panel, run, next(iter(run), "steps"), name, color=colour(i))
+    return out.getvalue()
+
+
+def motion_columns(recording: Recording) -> tuple[str, list[int]]:
+    """The signal that best shows the motion, and the columns of it to draw."""
+    signal = "position" if "position" in recording.signals else "observation"
+    count = len(recording.names[signal])
+    # A free body's place on the floor comes first, and would dwarf its joints.
+    swing = np.ptp(recording[signal], axis=0)
+    joints = [i for i in range(count) if signal != "position" or swing[i] < 20 or count == 1]
+    return signal, (joints or list(range(count)))[-_MOST_LINES:]
+
+
+def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[int]) -> str:
+    """One episode of each policy, a column each: the body above, what drives it below."""
+    n = len(recordings)
+    with _panels(2 * n, n, 2.5, out := io.StringIO()) as panels:
+        for (title, recording), above, below in zip(
+            recordings.items(), panels, panels[n:], strict=False
+        ):
+            drive = "activation" if "activation" in recording.signals else "action"
+            rows, dt = min(recording.lengths[0], 250), recording.dt or 1
+            above.set_title(f"{title}: {signal}")
+            for i, column in enumerate(columns):
+                above.plot(np.arange(rows) * dt, recording[signal][:rows, column], color=colour(i))
+            above.sharey(panels[0])
+            values = np.concatenate([x[drive] for x in recordings.values()])
+            names, end = recording.names[drive], max(rows, 1) * dt
+            below.set_title(
+                f"{title}: {drive}, from {values.min():.2g} (light) to {values.max():.2g}"
+            )
+            below.imshow(
+                recording[drive][:rows].T,
+                aspect="auto",
+                cmap="Blues",
+                interpolation="nearest",
+                extent=(0, end, len(names) + 0.5, 0.5),
+                vmin=values.min(),
+                vmax=values.max(),
+            )
+            below.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+            for panel in (above, below):
+                panel.set(xlabel="seconds" if recording.dt else "steps", xlim=(0, end))
+    return out.getvalue()

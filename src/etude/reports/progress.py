@@ -1,0 +1,53 @@
+"""Progress on standard error: a bar on a terminal, and a line for each evaluation anywhere."""
+
+import datetime
+from typing import Self
+
+import rich.progress
+from rich.console import Console
+
+from etude.core.driver import Status
+
+
+class Progress:
+    def __init__(self, title: str, quiet: bool) -> None:
+        self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self.bar = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TextColumn("{task.fields[news]}"),
+            console=self.console,
+            disable=quiet or not self.console.is_terminal,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+        )
+        self.job = self.bar.add_task(title, total=1.0, news="starting")
+        self.first: Status | None = None
+        self.latest = ""
+
+    def __enter__(self) -> Self:
+        self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.live.stop()
+
+    def say(self, text: str) -> None:
+        self.console.print(text, soft_wrap=True)
+
+    def show(self, status: Status) -> None:
+        row, first = status.row, self.first or status
+        self.first = first
+        if "return" in row:
+            self.latest = f"return {row['return']:,.1f}  "
+        left = ""
+        if status.progress > first.progress:
+            pace = (row["seconds"] - first.row["seconds"]) / (status.progress - first.progress)
+            left = f"{datetime.timedelta(seconds=round(pace * (1 - status.progress)))} left"
+        news = f"{status.progress:4.0%}  {self.latest}{left}"
+        self.bar.update(self.job, completed=status.progress, news=news)
+        if "eval_return" in row:
+            score = f"  score {row['eval_score']:.2f}" if "eval_score" in row else ""
+            where = f"{status.progress:4.0%} {status.spent:>12,} {status.unit}"
+            self.say(f"{where}  evaluation return {row['eval_return']:,.1f}{score}  {left}")

@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import etude
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # child processes can import `probes`
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def arm_run(private_cache, tmp_path_factory):
+    """A short run on the muscle arm. Do not change it."""
+    from probes import train
+
+    return train("arm-reach", out=tmp_path_factory.mktemp("arm") / "run", algo="ppo", steps=1024)
+
+
+@pytest.fixture
+def policy(arm_run):
+    return etude.load(arm_run)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+
+from etude.numerics.statistics import Moments, mean_interval
+
+
+@given(st.lists(st.integers(0, 9), min_size=1), st.floats(-1e6, 1e6))
+def test_pooled_moments_are_those_of_all_rows(sizes, offset):
+    rng = np.random.default_rng(0)
+    chunks = [offset + rng.normal(size=(n, 3)) for n in [*sizes, 1]]
+    moments = Moments.empty(3)
+    for chunk in chunks:
+        moments = moments.add(chunk)
+    np.testing.assert_allclose(moments.mean, np.vstack(chunks).mean(0), atol=1e-6)
+    np.testing.assert_allclose(moments.variance, np.vstack(chunks).var(0), atol=1e-6)
+
+
+def test_interval_of_a_mean():
+    values = np.random.default_rng(0).normal(size=7)
+    expected = scipy.stats.ttest_1samp(values, 0).confidence_interval()
+    assert mean_interval(values) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize("hits", [0, 13, 20])
+def test_interval_of_a_share(hits):
+    expected = scipy.stats.binomtest(hits, 20).proportion_ci(method="wilson")
+    assert mean_interval(np.arange(20) < hits) == pytest.approx(tuple(expected), abs=1e-12)

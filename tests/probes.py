@@ -1,0 +1,179 @@
+"""Tiny environments whose right answers are known, and helpers that keep runs short."""
+
+import os
+import subprocess
+import sys
+import time
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+import etude
+from etude.core.policy import load_critic
+from etude.core.stages import memory_size, run_stages
+
+QUICK = {"envs": 4, "rollout": 16, "minibatch": 32, "hidden": 16, "critic_hidden": 16}
+QUICK |= {"evaluations": 2, "eval_episodes": 2, "test_episodes": 2, "threads": 1}
+
+
+def train(task, **settings):
+    return etude.train(task, **({"quiet": True, "report": False} | QUICK | settings))
+
+
+def flags(settings):
+    return [x for name, value in settings.items() for x in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def command(*arguments, **environment):
+    """Start `etude` in a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "etude", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | environment,
+    )
+
+
+def python(code, **environment):
+    """What a fresh interpreter prints."""
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def values(run, rows):
+    """The last critic's values along one episode."""
+    critic = load_critic(run.snapshots[max(run.snapshots)])
+    memory, found = np.zeros(memory_size(critic), "f"), []
+    for row in rows:
+        outputs, memory = run_stages(np, critic, np.array(row, "f"), memory)
+        found.append(float(outputs["value"][0]))
+    return found
+
+
+class Probe(gymnasium.Env):
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.secret = 0, self.np_random.choice([-0.5, 0.5])
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.t += 1
+        return self.observe(), *self.outcome(action), {}
+
+    def observe(self):
+        return np.zeros(1, "f")
+
+
+class Constant(Probe):
+    """Pays 1 on each of three steps, then is truncated, terminated or both."""
+
+    def __init__(self, terminated=False, truncated=True):
+        self.ending = terminated, truncated
+
+    def outcome(self, action):
+        return 1.0, *(self.ending if self.t == 3 else (False, False))
+
+
+class Counting(Constant):
+    """Shows the step within the episode."""
+
+    def observe(self):
+        return np.array([self.t], "f")
+
+
+class Recall(Probe):
+    """Shows a secret at the start, and pays for repeating it three steps later."""
+
+    def observe(self):
+        return np.array([self.secret * (self.t == 0)], "f")
+
+    def outcome(self, action):
+        return -abs(float(action[0]) - self.secret) * (self.t == 4), self.t == 4, False
+
+
+class Lottery(Probe):
+    """Shows the one reward that it is about to pay, and a column of zeros."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def observe(self):
+        return np.array([self.secret, 0], "f")
+
+    def outcome(self, action):
+        return self.secret, True, False
+
+
+class Nested(Probe):
+    """Pays for matching a deeply buried number, with lopsided bounds and sloppy types."""
+
+    observation_space = spaces.Dict(
+        {
+            "b": spaces.Tuple([spaces.Discrete(3, start=1), spaces.Box(-0.1, 0.1, (2, 1))]),
+            "a": spaces.Dict({"flags": spaces.MultiBinary(2)}),
+        }
+    )
+    action_space = spaces.Box(np.array([[0, 10]], "f"), np.array([[1, 30]], "f"))
+
+    def observe(self):
+        return {"b": (2, np.array([[self.secret], [7.0]])), "a": {"flags": np.array([1, 0])}}
+
+    def outcome(self, action):
+        miss = abs(action[0, 0] - 0.5 - self.secret / 2) + abs(action[0, 1] - 25) / 20
+        return -float(miss), True, False
+
+
+class Choice(Lottery):
+    """Pays for choosing 5 when the secret is negative, and 7 when it is not."""
+
+    action_space = spaces.Discrete(3, start=5)
+
+    def outcome(self, action):
+        return float(action == 6 + 2 * self.secret), True, False
+
+
+class Faulty(Counting):
+    """After a while, gives NaN or raises."""
+
+    def __init__(self, fault, after=0):
+        super().__init__()
+        self.fault, self.left = fault, after
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.left -= 1
+        if self.left < 0 and self.fault == "raise":
+            raise ZeroDivisionError("the motor caught fire")
+        if self.left < 0 and self.fault == "exit":
+            os._exit(3)
+        nan = {self.fault: np.nan} if self.left < 0 else {}
+        return observation + nan.get("observation", 0), reward + nan.get("reward", 0), *rest
+
+
+class Unbounded(Constant):
+    action_space = spaces.Box(-np.inf, np.inf, (2,))
+
+
+class Chatty(Constant):
+    def outcome(self, action):
+        print("hello")
+        return super().outcome(action)
+
+
+for _probe in (Constant, Unbounded, Chatty):
+    gymnasium.register(f"{_probe.__name__}-v0", _probe)
