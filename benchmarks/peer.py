@@ -21,8 +21,9 @@ from upstream import mean_return
 class Pool(VecEnv):
     """EnvPool behind Stable-Baselines3's interface, showing the first `visible` observations."""
 
-    def __init__(self, env_id, envs, seed, threads, visible):
-        self.pool = envpool.make_gymnasium(env_id, num_envs=envs, seed=seed, num_threads=threads)
+    def __init__(self, env_id, envs, seed, visible, cut):
+        options = {"num_envs": envs, "seed": seed, "num_threads": 2, "max_episode_steps": cut}
+        self.pool = envpool.make_gymnasium(env_id, **options)
         self.visible = visible or self.pool.observation_space.shape[0]
         actions = self.pool.action_space
         super().__init__(
@@ -77,7 +78,7 @@ class Stopwatch(BaseCallback):
         if "target" in self.job and now >= self.next_look:
             self.next_look = now + max(2.0, 0.05 * now)
             recent = [episode["r"] for episode in self.model.ep_info_buffer][-16:]
-            if recent and np.mean(recent) > 0.4 * self.job["target"]:
+            if recent and np.mean(recent) > 0.25 * self.job["target"] * self.job["cut"] / 1000:
                 self.look()
         return not self.reached and now < self.job["cap"]
 
@@ -85,7 +86,7 @@ class Stopwatch(BaseCallback):
         start, normaliser = time.time(), self.model.get_vec_normalize_env()
 
         def act(observation):
-            seen = normaliser.normalize_obs(observation) if normaliser else observation
+            seen = normaliser.normalize_obs(observation[:, : self.job.get("visible")])
             return self.model.predict(seen, deterministic=True)[0]
 
         score = mean_return(self.job["task"], act)
@@ -112,16 +113,15 @@ def main(job):
     algo, tanh = learner(job["library"], job["algo"])
     settings = job["settings"]
     if job["pool"]:
-        env = VecMonitor(Pool(job["task"], job["envs"], job["seed"], 2, job.get("visible")))
+        env = VecMonitor(Pool(job["task"], job["envs"], job["seed"], job.get("visible"), job["cut"]))
     else:
         env = make_vec_env(job["task"], job["envs"], job["seed"])
-    if job.get("normalise"):
-        env = VecNormalize(env, gamma=settings["gamma"], norm_reward=job["algo"] != "SAC")
+    env = VecNormalize(env, gamma=settings["gamma"])
     if job["algo"] != "SAC":
         settings.setdefault("policy_kwargs", {})["activation_fn"] = tanh
-    if job.get("anneal"):
-        rate = settings["learning_rate"]
-        settings["learning_rate"] = lambda remaining: rate * remaining
+    if "final_rate" in job:
+        rate, final = settings["learning_rate"], job["final_rate"]
+        settings["learning_rate"] = lambda remaining: rate * (final + (1 - final) * remaining)
     policy = "MlpLstmPolicy" if job["library"] == "contrib" else "MlpPolicy"
     watch = Stopwatch(job)
     model = algo(policy, env, seed=job["seed"], **settings).learn(job["steps"], callback=watch)

@@ -22,7 +22,9 @@ def train(task, **settings):
 
 
 def flags(settings):
-    return [x for name, value in settings.items() for x in (f"--{name.replace('_', '-')}", str(value))]
+    return [
+        x for name, value in settings.items() for x in (f"--{name.replace('_', '-')}", str(value))
+    ]
 
 
 def command(*arguments, **environment):

@@ -42,11 +42,13 @@ def test_practice_physics_is_close_and_can_be_left(name):
             for on in switches:
                 task.practise(on)
             task.reset([0])
+            start = task.qpos.copy()
             task.step(np.full((1, len(task.actions.names)), 0.2))
             assert task.batch.time[0] == pytest.approx(task.dt)
-            return task.qpos.copy()
+            return task.qpos - start
 
-    assert 0 < np.abs(drift(True) - drift()).max() < 0.05
+    error, motion = (np.linalg.norm(x) for x in (drift(True) - drift(), drift()))
+    assert 0 < error < 0.6 * motion  # Euler's first step from rest overshoots by 1 / substeps
     np.testing.assert_array_equal(drift(True, False), drift())
 
 

@@ -24,7 +24,9 @@ def test_same_episodes_from_the_same_seeds(name):
         np.testing.assert_allclose(task.reset(seeds), expected, atol=1e-6)
         endings = 0
         for _ in range(1010):
-            action = 1.1 * rng.uniform(task.actions.low, task.actions.high, (2, len(task.actions.low)))
+            action = 1.1 * rng.uniform(
+                task.actions.low, task.actions.high, (2, len(task.actions.low))
+            )
             step = task.step(action)
             for i, env in enumerate(envs):
                 observation, reward, terminated, truncated, _ = env.step(action[i])

@@ -65,7 +65,9 @@ def test_a_mistake_exits_with_2_and_no_traceback(line):
 
 def test_a_module_named_once_serves_later_commands_and_json_stays_clean():
     arguments = ["--steps", 64, "--out", "a", "--no-report", "--json", *flags(QUICK)]
-    assert json.loads(command("train", "probes:Chatty-v0", *arguments).communicate()[0])["steps"] == 64
+    assert (
+        json.loads(command("train", "probes:Chatty-v0", *arguments).communicate()[0])["steps"] == 64
+    )
     assert json.loads(command("eval", "a", "--json").communicate()[0])["return"] == 3
 
 

@@ -15,7 +15,10 @@ from etude.numerics.statistics import Moments
 def test_a_tree_comes_back_whole():
     def tree(seed):
         rng = np.random.default_rng(seed)
-        return {"a": [rng.random((2, 3)).T, None], "b": Moments(seed, 0.1 * seed, rng.random(0))}, rng
+        return {
+            "a": [rng.random((2, 3)).T, None],
+            "b": Moments(seed, 0.1 * seed, rng.random(0)),
+        }, rng
 
     saved = tree(1)
     save_checkpoint(Path("file"), saved, {"note": 1})
@@ -38,7 +41,9 @@ def test_a_ring_is_saved_in_chunks_that_are_written_once(sizes):
             assert (loaded.appended, loaded.chunks) == (ring.appended, ring.chunks)
             np.testing.assert_array_equal(loaded.rows, ring.rows)
             for chunk in Path(folder).glob("chunks/*"):
-                assert written.setdefault(chunk, chunk.stat().st_mtime_ns) == chunk.stat().st_mtime_ns
+                assert (
+                    written.setdefault(chunk, chunk.stat().st_mtime_ns) == chunk.stat().st_mtime_ns
+                )
         assert sum(end - start for start, end in ring.chunks) < 20
         assert len(list(Path(folder).glob("chunks/*"))) == len(ring.chunks)
     assert sorted(ring.rows[: len(ring), 0]) == list(range(sum(sizes)))[-10:]

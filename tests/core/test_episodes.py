@@ -32,14 +32,18 @@ def test_a_recording_is_named_and_aligned_in_time(policy):
     recording = etude.record(policy, episodes=3, stochastic=True, out="kept")
     assert recording.lengths == (50, 50, 50)
     assert recording.names["activation"] == recording.names["action"] == policy.actions.names
-    assert {"hidden1", "hidden2", "force", "velocity", "reward"} <= recording.signals.keys()
+    assert {"hidden1", "force", "velocity", "reward"} <= recording.signals.keys()
     sample, action = recording["sample"], recording["action"]
     assert np.abs(sample).max() > 1
     np.testing.assert_allclose(action, sample.clip(-1, 1), atol=1e-6)
     np.testing.assert_allclose(recording["excitation"], ((action + 1) / 2) ** 2, atol=1e-6)
     np.testing.assert_allclose(recording["position"], recording["observation"][:, :4], atol=1e-6)
-    np.testing.assert_allclose(recording["activation"], recording["observation"][:, 8:22], atol=1e-6)
-    for now, then in zip(*map(recording.episodes, ("observation", "next_observation")), strict=True):
+    np.testing.assert_allclose(
+        recording["activation"], recording["observation"][:, 8:22], atol=1e-6
+    )
+    for now, then in zip(
+        *map(recording.episodes, ("observation", "next_observation")), strict=True
+    ):
         np.testing.assert_array_equal(now[1:], then[:-1])
     np.testing.assert_equal(vars(Recording.load("kept")), vars(recording))
     with pytest.raises(UsageError, match="Did you mean 'activation'"):

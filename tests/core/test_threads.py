@@ -65,4 +65,6 @@ for threads in (1, 2):
 def test_threads_change_neither_the_copies_nor_the_experience():
     one, two = (probes.train("Reacher-v5", steps=64, threads=n) for n in (1, 2))
     assert one.config["envs"] == two.config["envs"]
-    assert one.metrics["explained_variance"] == pytest.approx(two.metrics["explained_variance"], 1e-3)
+    assert one.metrics["explained_variance"] == pytest.approx(
+        two.metrics["explained_variance"], 1e-3
+    )

@@ -18,7 +18,7 @@ from etude.core.files import read_arrays
 PLAIN = {
     "ppo": {"algo": "ppo"},
     "lstm": {"algo": "ppo", "net": "lstm", "memory": 8, "sequence": 4},
-    "sac": {"algo": "sac", "warmup": 128, "buffer": 700},
+    "sac": {"algo": "sac", "warmup": 128, "updates": 0.25, "buffer": 700},
 }
 EVERY = PLAIN | {f"{x} lattice": PLAIN[x] | {"exploration": "lattice"} for x in ("lstm", "sac")}
 plain = pytest.mark.parametrize("learner", PLAIN.values(), ids=PLAIN)
@@ -98,7 +98,10 @@ def test_time_limits_bootstrap(learner, mode):
 @pytest.mark.parametrize("also_truncated", [False, True])
 def test_termination_does_not_bootstrap(learner, also_truncated):
     run = train(partial(probes.Counting, True, also_truncated), **critic_only(learner))
-    rows = [[t, 0] if learner["algo"] == "sac" else [t] for t in range(3)]
+    rows = np.arange(3.0)[:, None]
+    if learner["algo"] == "sac":
+        last = etude.load(run.snapshots[max(run.snapshots)])
+        rows = np.hstack([rows, last(rows, last.reset())[0]])
     assert values(run, rows) == pytest.approx([2.44, 1.8, 1], abs=0.1)
 
 
@@ -116,7 +119,7 @@ def test_a_critic_may_see_what_the_policy_does_not(learner):
 
 @every
 def test_it_learns_nested_observations_and_lopsided_bounds(learner):
-    run = train(probes.Nested, **learner | EAGER)
+    run = train(probes.Nested, **learner | EAGER | {"steps": 10_000, "eval_episodes": 8})
     env = probes.Nested()
     for seed in range(4):
         action, _ = run.policy(env.reset(seed=seed)[0], run.policy.reset())
@@ -161,7 +164,10 @@ def test_a_non_finite_update_leaves_the_last_checkpoint(learner, monkeypatch):
     def rate(self, progress):
         return 1e-3 if progress < 0.5 else np.inf
 
-    with monkeypatch.context() as patch, pytest.raises(TrainingError, match=r"step 576.*non-finite"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(TrainingError, match=r"step 576.*non-finite"),
+    ):
         patch.setattr("etude.methods.rl.settings.AgentSettings.rate", rate)
         train("Pendulum-v1", out="run", steps=1024, checkpoint_seconds=0, **learner)
     assert etude.resume("run", quiet=True, report=False).result["resumed_from"] == 512

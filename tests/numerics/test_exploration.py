@@ -49,7 +49,9 @@ def test_lattice_gradients_match_finite_differences(equal_eigenvalues):
     gradient = jax.jit(jax.grad(EXPLORATIONS["lattice"].log_prob))(weights, H, sample)
     for key, x in weights.items():
         nudge = 1e-5 * rng.normal(size=x.shape)
-        up, down = (truth("lattice", weights | {key: x + d}).logpdf(sample) for d in (nudge, -nudge))
+        up, down = (
+            truth("lattice", weights | {key: x + d}).logpdf(sample) for d in (nudge, -nudge)
+        )
         assert float((gradient[key] * nudge).sum()) == pytest.approx((up - down) / 2, rel=2e-3)
 
 

@@ -64,7 +64,7 @@ class Painter(probes.Counting):
 
 def test_an_environment_that_draws_itself_is_filmed():
     path = etude.video(probes.train(Painter, steps=64), task=Painter, episodes=1)
-    assert frames(path).mean((1, 2, 3)) == pytest.approx([0, 80, 160], abs=4)
+    assert frames(path)[:, 9, 9, 0] == pytest.approx([0, 80, 160], abs=4)
 
 
 def test_runs_are_compared_even_if_unfinished(arm_run):

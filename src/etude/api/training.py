@@ -58,11 +58,9 @@ def train(
     with ExitStack() as stack:
         sitting = _Sitting(stack, task, plan, given, started)
         run = Run(out) if out is not None else _default_run(plan, resume)
-        _refuse_used(run, resume)  # before a lock file is left in somebody's folder
+        _check_folder(run, plan, resume)  # before a lock file is left in somebody's folder
         stack.enter_context(run.locked())
-        _refuse_used(run, resume)
-        if run.used:
-            _refuse_changes(run, plan)
+        _check_folder(run, plan, resume)
         return sitting.work(run, inputs, report, quiet)
 
 
@@ -114,7 +112,9 @@ class _Sitting:
         self.threads = stack.enter_context(thread_budget(settings.threads))
         stack.enter_context(without_warnings())
         self.task = task = stack.enter_context(
-            make_task(source, settings.envs, self.threads, settings.workers)
+            make_task(
+                source, settings.envs, self.threads, settings.workers, cut=settings.cut_episodes
+            )
         )
         if given.get("envs", task.copies) != task.copies:
             raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
@@ -164,13 +164,12 @@ def _default_run(plan: Plan, resume: bool) -> Run:
     return next(run for run in runs if resume or not run.path.exists())
 
 
-def _refuse_used(run: Run, resume: bool) -> None:
-    if run.used and not (resume and run.config_file.is_file()):
+def _check_folder(run: Run, plan: Plan, resume: bool) -> None:
+    if not run.used:
+        return
+    if not (resume and run.config_file.is_file()):
         remedy = "Continue it with --resume, or choose" if run.config_file.is_file() else "Choose"
         raise UsageError(f"{run.path} is in use and is never overwritten. {remedy} another --out.")
-
-
-def _refuse_changes(run: Run, plan: Plan) -> None:
     old, new = stored_plan(run.config).config(False), plan.config(False)
     changed = [x for x in old | new if x not in _FREE_TO_CHANGE and old.get(x) != new.get(x)]
     if changed:

@@ -22,7 +22,13 @@ class ArmReach(MujocoTask):
     declared: ClassVar = {
         "spread": Parameter(0.85, 0, 1, "Share of each joint's range that starts and targets span.")
     }
-    recommended: ClassVar = {"eval_episodes": 100, "test_episodes": 500, "gamma": 0.9}
+    recommended: ClassVar = {
+        "eval_episodes": 100,
+        "test_episodes": 500,
+        "gamma": 0.9,
+        "ppo": {"steps": 800_000},
+        "sac": {"steps": 150_000},
+    }
 
     def __init__(self, copies: int, threads: int = 1) -> None:
         super().__init__(copies, threads)

@@ -72,16 +72,21 @@ def make_task(
     threads: int = 1,
     workers: int | None = 0,
     pictures: bool = False,
+    cut: int | None = None,
 ) -> Task:
-    """`workers` may be None, to measure how many help. `pictures` asks for a drawable task."""
+    """Build a task with `copies` copies, unless it is a vector environment with its own number.
+
+    `workers` may be None, to measure how many help. `pictures` asks for a task that can draw
+    itself. `cut` shortens the time limit.
+    """
     name = task_name(source)
     if batched := _batched(source):
         if workers:
             raise UsageError(
                 f"{name} is stepped on threads, not in workers; leave `workers` unset."
             )
-        task: Task = batched(copies, threads)
-        task.name = name
+        task = batched(copies, threads)
+        task.name, task.horizon = name, min(cut or task.horizon, task.horizon)
         return task
 
     import gymnasium
@@ -92,8 +97,13 @@ def make_task(
     with without_warnings():
         first = factory()
         if isinstance(first, gymnasium.vector.VectorEnv):
+            if cut or workers:
+                raise UsageError("A vector environment takes neither cut_episodes nor workers.")
             return VectorTask(name, first)
         if isinstance(first, gymnasium.Env):
+            if cut:
+                whole, limit = factory, gymnasium.wrappers.TimeLimit
+                first, factory = limit(first, cut), lambda: limit(whole(), cut)
             return GymnasiumTask(name, factory, first, copies, threads, workers)
     raise UsageError(f"The factory returned {first!r}; it must return a Gymnasium environment.")
 

@@ -40,8 +40,8 @@ class Reacher(GymnasiumModel):
         "eval_episodes": 50,
         "test_episodes": 200,
         "gamma": 0.95,
-        "ppo": {"steps": 500_000},
-        "sac": {"steps": 100_000},
+        "ppo": {"steps": 400_000},
+        "sac": {"steps": 150_000, "target_sd": 0.03},
     }
 
     def __init__(self, copies: int, threads: int = 1) -> None:
@@ -69,6 +69,11 @@ class Reacher(GymnasiumModel):
 
 def _start_noise(default: float) -> dict[str, Parameter]:
     return {"reset_noise_scale": Parameter(default, 0, 1, "Spread of the starting state.")}
+
+
+_PPO = {"envs": 64}
+_QUICK_PPO = _PPO | {"learning_rate": 2e-3, "final_rate": 0.1, "epochs": 8, "gae_lambda": 0.93}
+_SAC = {"steps": 250_000, "updates": 1 / 24, "buffer": 50_000}
 
 
 class Runner(GymnasiumModel):
@@ -128,7 +133,11 @@ class HalfCheetah(Runner):
     name, xml, substeps = "HalfCheetah-v5", "half_cheetah.xml", 5
     effort_cost, healthy_reward, normal_start_speed = 0.1, 0.0, True
     declared = _start_noise(0.1)
-    recommended: ClassVar = {"ppo": {"gamma": 0.98, "gae_lambda": 0.92}}
+    # A cheetah that flips stays on its back. Short episodes keep that from filling its experience.
+    recommended: ClassVar = {
+        "ppo": _PPO | {"steps": 800_000, "cut_episodes": 400, "gamma": 0.985, "gae_lambda": 0.92},
+        "sac": _SAC | {"cut_episodes": 150, "gamma": 0.98, "buffer": 30_000},
+    }
 
 
 class Hopper(Runner):
@@ -137,7 +146,13 @@ class Hopper(Runner):
     name, xml, substeps = "Hopper-v5", "hopper.xml", 4
     effort_cost, speed_limit = 1e-3, 10.0
     declared = _start_noise(5e-3)
-    cheaper = Physics("Euler", 4)
+    cheaper = Physics("Euler", 3)
+    # With less noise or a shorter horizon it learns to dive forward; with a longer one, to stand.
+    recommended: ClassVar = {
+        "practice": 0.9,
+        "ppo": _QUICK_PPO | {"steps": 700_000, "sd": 1.0, "gamma": 0.993},
+        "sac": _SAC | {"n_step": 5},
+    }
 
     def healthy(self) -> Array:
         tame = (np.abs(self.qpos[:, 2:]).max(1) < 100) & (np.abs(self.qvel).max(1) < 100)
@@ -150,7 +165,12 @@ class Walker2d(Runner):
     name, xml, substeps = "Walker2d-v5", "walker2d_v5.xml", 4
     effort_cost, speed_limit = 1e-3, 10.0
     declared = _start_noise(5e-3)
-    cheaper = Physics("Euler", 4)
+    cheaper = Physics("Euler", 2)
+    recommended: ClassVar = {
+        "practice": 0.9,
+        "ppo": _QUICK_PPO | {"steps": 1_000_000, "sd": 0.7},
+        "sac": _SAC | {"n_step": 5},
+    }
 
     def healthy(self) -> Array:
         height = self.qpos[:, 1]
@@ -163,9 +183,18 @@ class Ant(Runner):
     name, xml, substeps = "Ant-v5", "ant.xml", 5
     effort_cost, unseen, normal_start_speed = 0.5, 2, True
     declared = _start_noise(0.1)
-    cheaper = Physics("Euler", 5)
+    cheaper = Physics("Euler", 3)
     persistent = True
-    recommended: ClassVar = {"hide": ["contact.*"], "critic_sees": "policy"}
+    # Contact forces are three quarters of the observation, and only slow learning down.
+    recommended: ClassVar = {
+        "practice": 0.9,
+        "hide": ["contact.*"],
+        "critic_sees": "policy",
+        "gamma": 0.97,
+        "sd": 0.3,
+        "ppo": _QUICK_PPO | {"steps": 1_200_000, "gae_lambda": 0.8, "epochs": 5},
+        "sac": _SAC | {"steps": 400_000, "cut_episodes": 200, "temperature": 0.005},
+    }
 
     def __init__(self, copies: int, threads: int = 1) -> None:
         super().__init__(copies, threads)

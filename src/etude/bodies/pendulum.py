@@ -36,8 +36,9 @@ class Pendulum(BatchedTask):
         "eval_episodes": 50,
         "test_episodes": 200,
         "gamma": 0.95,
-        "ppo": {"steps": 300_000},
-        "sac": {"steps": 30_000, "envs": 8},
+        "ppo": {"steps": 300_000, "sd": 0.8},
+        "lstm": {"steps": 400_000, "sd": 0.8, "memory": 32, "learning_rate": 2e-3},
+        "sac": {"steps": 15_000, "envs": 8, "updates": 0.25},
     }
 
     def __init__(self, copies: int, threads: int = 1) -> None:

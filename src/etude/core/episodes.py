@@ -45,11 +45,13 @@ def play(
     seeds: Sequence[int],
     rng: np.random.Generator | None = None,
     watch: Callable[[dict[str, Signal], Array], None] | None = None,
+    look: Callable[[Array], dict[str, Signal]] | None = None,
     most_steps: int | None = None,
 ) -> Outcomes:
     """Play each seed's first episode to its end, so that short episodes are not favoured.
 
     `watch` is given each step's signals, and each copy's episode number (-1 if it is idle).
+    `look(action)` adds signals that must be taken before the action is applied.
     """
     policy.require_fit(task)
     n, waves = task.copies, []
@@ -63,7 +65,7 @@ def play(
             outputs, memory = policy.trace(observation, memory, rng)
             if not np.isfinite(outputs["action"]).all():
                 raise TrainingError(f"The policy's action is not finite at step {t} of an episode.")
-            body = task.signals(outputs["action"]) if watch else {}
+            body = look(outputs["action"]) if look else {}
             step = task.step(outputs["action"])
             counted, ending = running & step.valid, running & step.ended
             if watch:
@@ -115,7 +117,7 @@ def record(
                 names[name] = tuple(signal.names)
             rows[name].append(signal.values[active])
 
-    lengths = play(task, policy, seeds, rng, keep).lengths
+    lengths = play(task, policy, seeds, rng, keep, task.signals).lengths
     order = np.argsort(np.concatenate(episodes), kind="stable")
     signals = {name: np.concatenate(rows.pop(name))[order] for name in names}
     return Recording(signals, names, tuple(lengths.tolist()), task.name, task.dt)

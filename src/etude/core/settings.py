@@ -95,8 +95,11 @@ class RunSettings(Settings):
     workers: int | None = setting(
         None, "Processes that help step a Gymnasium environment; measured, if unset.", 0, 1024
     )
-    parameters: dict[str, float] = setting({}, "The task's declared parameters: NAME VALUE ...")
+    parameters: dict[str, float] = setting({}, "Declared by the task: NAME VALUE ...")  # noqa: RUF009
     practice: float = setting(0.0, "Share of the budget spent first on cheaper physics.", 0, 1)
+    cut_episodes: int | None = setting(
+        None, "End training episodes after this many steps. Evaluation plays them whole.", 1
+    )
     evaluations: int = setting(10, "Evaluations during the run; each keeps a snapshot.", 1, 1000)
     eval_episodes: int = setting(10, "Episodes in each evaluation.", 1, 100_000)
     test_episodes: int = setting(20, "Fresh episodes that score the best snapshot.", 1, 100_000)

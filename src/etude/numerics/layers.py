@@ -1,6 +1,6 @@
 """Network layers over an array namespace. The last axis holds features; the others are batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -49,19 +49,21 @@ def init_lstm(rng: np.random.Generator, inputs: int, units: int) -> Weights:
     }
 
 
-def lstm_cell(xp: Namespace, gates: Array, cell: Array) -> tuple[Array, Array]:
-    """(h_t, c_t) from c_(t-1) and the gates' inputs, ordered input, forget, candidate, output."""
-    n = cell.shape[-1]
-    keep_new, keep_old, show = (
-        0.5 + 0.5 * xp.tanh(0.5 * gates[..., k * n : (k + 1) * n]) for k in (0, 1, 3)
-    )
-    cell = keep_old * cell + keep_new * xp.tanh(gates[..., 2 * n : 3 * n])
+def lstm_cell(xp: Namespace, gates: Sequence[Array], cell: Array) -> tuple[Array, Array]:
+    """(h_t, c_t) from c_(t-1) and the inputs to the input, forget, candidate and output gates."""
+    keep_new, keep_old, show = (0.5 + 0.5 * xp.tanh(0.5 * gates[k]) for k in (0, 1, 3))
+    cell = keep_old * cell + keep_new * xp.tanh(gates[2])
     return show * xp.tanh(cell), cell
+
+
+def split_gates(gates: Array) -> list[Array]:
+    n = gates.shape[-1] // 4
+    return [gates[..., k * n : (k + 1) * n] for k in range(4)]
 
 
 def lstm(xp: Namespace, weights: Weights, x: Array, memory: Array) -> tuple[Array, Array]:
     """One step of an LSTM whose memory is [h, c]. Returns h_t and the next memory."""
     n = memory.shape[-1] // 2
     gates = linear(weights, x) + memory[..., :n] @ weights["recurrent"]
-    hidden, cell = lstm_cell(xp, gates, memory[..., n:])
+    hidden, cell = lstm_cell(xp, split_gates(gates), memory[..., n:])
     return hidden, xp.concatenate([hidden, cell], -1)

@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import imageio_ffmpeg
 import numpy as np
+from imageio_ffmpeg import get_ffmpeg_exe
 
 from etude.core.episodes import play
 from etude.core.errors import RenderError
@@ -26,10 +26,11 @@ from etude.numerics.arrays import Array
 from etude.reports.camera import POSE, Camera
 
 FRAME_RATE = 20
-FORMATS: dict[str, dict[str, Any]] = {
-    ".mp4": {"codec": "libx264", "output_params": ["-preset", "veryfast", "-threads", "1"]},
-    ".gif": {"codec": "gif", "pix_fmt_out": "rgb8", "output_params": ["-threads", "1"]},
+FORMATS = {
+    ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -pix_fmt yuv420p",
+    ".gif": "-vf split[a][b];[a]palettegen[p];[b][p]paletteuse",
 }
+"""FFmpeg's options for each kind of file."""
 _NO_OPENGL = (
     "No OpenGL backend works here (tried {tried}). On Debian or Ubuntu, `apt install libosmesa6` "
     "gives one that needs no screen; on Fedora, `dnf install mesa-libOSMesa`. The variable "
@@ -65,14 +66,16 @@ def shoot(
     frames: list[Any] = []
     clock = itertools.count()
 
-    def keep(signals: dict[str, Signal], episode: Array) -> None:
-        if episode[0] == 0 and next(clock) % stride == 0:
+    def look(action: Array) -> dict[str, Signal]:
+        if next(clock) % stride == 0:
+            signals = task.signals(action)
             pose = {name: signals[name].values[0] for name in POSE if name in signals}
-            frames.append(pose if scene else task.picture())
+            frames.append(pose if scene else np.array(task.picture(), np.uint8))
+        return {}
 
     for seed in seeds:
-        frames = []
-        left -= int(play(task, policy, [seed], rng, keep, most_steps=left).lengths[0])
+        frames, clock = [], itertools.count()
+        left -= int(play(task, policy, [seed], rng, look=look, most_steps=left).lengths[0])
         episodes.append(frames)
         if left <= 0:
             break
@@ -114,8 +117,6 @@ def draw() -> None:
 def _side_by_side(shots: Sequence[Shot], picture: Callable[[Any], Array]) -> Iterator[Array]:
     """Episodes start together. One that ends early stays on its last frame."""
     for episodes in zip(*(shot.episodes for shot in shots), strict=False):
-        if not all(episodes):  # diverged at once
-            continue
         shown: list[Array] = [None] * len(episodes)
         for frames in itertools.zip_longest(*episodes):
             shown = [
@@ -125,12 +126,11 @@ def _side_by_side(shots: Sequence[Shot], picture: Callable[[Any], Array]) -> Ite
 
 
 def _encode(frames: Iterator[Array], path: Path, fps: float) -> None:
-    first = next(frames, None)
-    if first is None:
-        raise RenderError("There is nothing to film: every episode diverged at its first step.")
-    options = FORMATS[path.suffix] | {"macro_block_size": 2, "ffmpeg_log_level": "error"}
-    writer = imageio_ffmpeg.write_frames(path, first.shape[1::-1], fps=fps, **options)
-    writer.send(None)
-    for frame in itertools.chain([first], frames):
-        writer.send(np.ascontiguousarray(frame, np.uint8))
-    writer.close()
+    first = next(frames)
+    source = f"-f rawvideo -pix_fmt rgb24 -s {first.shape[1]}x{first.shape[0]} -r {fps} -i -"
+    options = f"-v error -y {source} -threads 1 -filter_threads 1 {FORMATS[path.suffix]}".split()
+    with subprocess.Popen([get_ffmpeg_exe(), *options, path], stdin=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdin
+        ffmpeg.stdin.writelines(frame.tobytes() for frame in itertools.chain([first], frames))
+    if ffmpeg.returncode:
+        raise RenderError(f"FFmpeg could not write the video (status {ffmpeg.returncode}).")

@@ -104,6 +104,8 @@ def _method(run: Run) -> str:
             f" The first {config['practice']:.0%} of training used cheaper physics "
             f"({result['practice_physics']} for each step)."
         )
+    if "cut_episodes" in config:
+        text += f" Training episodes were cut at {config['cut_episodes']} steps, so they earn less."
     if config.get("hide"):
         text += f" The policy did not see {', '.join(config['hide'])}."
     if result["privileged_critic"]:

@@ -59,6 +59,7 @@ class Agent:
 
     def __init__(self, task: Task, settings: AgentSettings, squash: bool, memory: int = 0) -> None:
         self.task, self.settings, self.squash = task, settings, squash
+        self.length = settings.rollout_length(task.copies)
         self.policy_columns = _visible(task.observations.names, settings.hide)
         everything = np.arange(len(task.observations.names) + len(task.privileged))
         self.critic_columns = everything if settings.critic_sees == "all" else self.policy_columns
@@ -67,9 +68,9 @@ class Agent:
         self.metrics = ("return", *["score"] * task.scored, "length", "diverged")
 
         width = len(everything) + len(task.actions.names) + memory + max(settings.hidden, default=0)
-        if (size := 16 * width * task.copies * settings.rollout) > MAX_ROLLOUT_BYTES:
+        if (needed := 16 * width * task.copies * self.length) > MAX_ROLLOUT_BYTES:
             raise UsageError(
-                f"A rollout would take about {size / 1e9:,.0f} GB of memory, and the limit is "
+                f"A rollout would take about {needed / 1e9:,.0f} GB of memory, and the limit is "
                 f"{MAX_ROLLOUT_BYTES / 1e9:.0f}. Lower envs or rollout."
             )
 
@@ -150,7 +151,7 @@ class Agent:
         """Explore for one rollout."""
         policy, memory = self.policy(weights, before.seen), before.memory
         observations, samples, steps = [before.observation], [], []
-        for _ in range(self.settings.rollout):
+        for _ in range(self.length):
             outputs, memory = policy.trace(observations[-1], memory, before.rng)
             step = self.task.step(outputs["action"])
             if memory.size:

@@ -120,7 +120,7 @@ class PPO:
     def minibatches(self, rng: np.random.Generator) -> Array:
         """(gradient steps, sequences in each). Sequences that do not fill one sit an epoch out."""
         settings = self.settings
-        count = settings.rollout // settings.span * self.agent.task.copies
+        count = self.agent.length // settings.span * self.agent.task.copies
         size = min(settings.minibatch // settings.span, count)
         epochs = [rng.permutation(count)[: count - count % size] for _ in range(settings.epochs)]
         return np.array(epochs, np.int32).reshape(-1, size)

@@ -60,7 +60,7 @@ class SAC:
             )
             self.critic_networks.append(Network([*stages, value_stage(rng, features)]))
         self.adam = Adam()
-        self.updates = max(1, round(settings.updates * settings.rollout * task.copies))
+        self.updates = max(1, round(settings.updates * self.agent.length * task.copies))
         self.target_entropy = self.actions * math.log(
             settings.target_sd * (2 * math.pi * math.e) ** 0.5
         )
@@ -90,7 +90,7 @@ class SAC:
         )
         steps = Rollout(*map(np.concatenate, zip(state.tail, rollout, strict=True)))
         state.replay.append(self.transitions(steps))
-        tail = Rollout(*(x[self.settings.rollout :] for x in steps))
+        tail = Rollout(*(x[self.agent.length :] for x in steps))
         state = state._replace(tail=tail, experience=experience)
         if experience.steps < self.settings.first_update or not len(state.replay):
             return state, measured
@@ -112,29 +112,33 @@ class SAC:
 
     def learn(self, state: State, rate: Array) -> tuple[State, Samples]:
         """One round of updates."""
-        experience, shape = state.experience, (self.updates, self.settings.minibatch)
-        rows, rng = state.replay.sample(experience.rng, shape), experience.rng
-        noise = partial(self.agent.exploration.noise, rng, state.policy.weights["network"][-1])
-        inputs, values = self._bootstrap(
-            *(state.policy.weights, state.targets, rows, noise(shape)),
-            self.agent.normaliser(experience.seen),
-            np.float32(reward_unit(experience.paid)),
-        )
-        policy_noise = noise((math.ceil(shape[0] / self.settings.policy_delay), shape[1]))
+        experience, policy, size = state.experience, state.policy, self.settings.minibatch
+        rows = state.replay.sample(experience.rng, (self.updates, size))
+        fewer = math.ceil(self.updates / self.settings.policy_delay)
+        head = policy.weights["network"][-1]
+        noise = self.agent.exploration.noise(experience.rng, head, (fewer + self.updates, size))
+        normaliser, unit = self.agent.normaliser(experience.seen), reward_unit(experience.paid)
         weights = [critic.weights for critic in state.critics]
-        (policy, health), *fits = together(
+        (next_policy, health), (inputs, values) = together(
             self.threads,
-            partial(self._fit_policy, state.policy, weights, inputs, policy_noise, rate),
+            lambda: self._fit_policy(
+                policy, weights, rows[:fewer], noise[:fewer], normaliser, rate
+            ),
+            lambda: self._bootstrap(
+                policy.weights, state.targets, rows, noise[fewer:], normaliser, np.float32(unit)
+            ),
+        )
+        fits = together(
+            self.threads,
             *(
                 partial(self._fit_critic, critic, target, inputs, values, rate)
                 for critic, target in zip(state.critics, state.targets, strict=True)
             ),
         )
         critics, targets, losses = map(list, zip(*fits, strict=True))
-        require_finite({"policy": policy.weights, "critics": targets}, experience.steps)
-        health["value"] = health["value"] * reward_unit(experience.paid)
-        state = state._replace(policy=policy, critics=critics, targets=targets)
-        return state, health | {"value_loss": np.array(losses)}
+        require_finite({"policy": next_policy.weights, "critics": targets}, experience.steps)
+        health |= {"value": health["value"] * unit, "value_loss": np.array(losses)}
+        return state._replace(policy=next_policy, critics=critics, targets=targets), health
 
     def act(self, weights: Any, observation: Array, noise: Array) -> tuple[Array, Array]:
         """An action in (-1, 1) and its log-probability, differentiable through the sample."""
@@ -188,7 +192,13 @@ class SAC:
         return critic, jax.tree.map(lambda t, w: t + pull * (w - t), target, critic.weights), errors
 
     def fit_policy(
-        self, policy: Trained, critics: list[Any], inputs: Array, noise: Array, rate: Array
+        self,
+        policy: Trained,
+        critics: list[Any],
+        rows: Array,
+        noise: Array,
+        normaliser: Any,
+        rate: Array,
     ) -> tuple[Trained, Samples]:
         def loss(weights: Any, observation: Array, noise: Array) -> tuple[Array, Samples]:
             action, log_prob = self.act(weights["network"], observation, noise)
@@ -202,7 +212,8 @@ class SAC:
             gradient, health = jax.grad(loss, has_aux=True)(policy.weights, *batch)
             return self.adam.step(policy, gradient, rate), health
 
-        return jax.lax.scan(update, policy, (inputs[: len(noise), :, : self.seen], noise))
+        observations = self.agent.normalise(jnp, normaliser, rows[..., : self.seen])
+        return jax.lax.scan(update, policy, (observations, noise))
 
     def spent(self, state: State) -> int:
         return state.experience.steps

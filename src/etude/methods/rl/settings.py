@@ -1,7 +1,7 @@
 """Settings of PPO and SAC. A task's `recommended` settings replace these defaults."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from etude.core.errors import UsageError
 from etude.core.settings import RunSettings, setting
@@ -24,10 +24,27 @@ class AgentSettings(RunSettings):
         "all", "Whether the critic also sees hidden and privileged observations."
     )
     gamma: float = setting(0.99, "Discount for each step.", 0, 1)
-    rollout: int = setting(128, "Steps that each copy takes between rounds of updates.", 1, 65_536)
-    minibatch: int = setting(512, "Samples in each gradient step.", 2, 2**20)
+    rollout: int | None = setting(
+        None,
+        "Steps of each copy between rounds of updates; if unset, 4,096 (PPO) or 192 (SAC) in all.",
+        1,
+        65_536,
+    )
+    minibatch: int = setting(
+        512, "Samples in each gradient step; in PPO, a rollout at most.", 2, 2**20
+    )
     learning_rate: float = setting(1e-3, "Adam's step size at the start.", 0, 1, strict=True)
     final_rate: float = setting(0.0, "Share of that left, linearly, at the budget's end.", 0, 1)
+
+    round_steps: ClassVar[int]
+
+    @property
+    def span(self) -> int:
+        """Consecutive steps that stay together in a minibatch."""
+        return 1
+
+    def rollout_length(self, copies: int) -> int:
+        return self.rollout or max(1, round(self.round_steps / copies / self.span)) * self.span
 
     def rate(self, progress: float) -> float:
         return self.learning_rate * (1 - progress * (1 - self.final_rate))
@@ -49,9 +66,10 @@ class PPOSettings(AgentSettings):
     memory: int = setting(64, "Units in the LSTM.", 1, 2048)
     sequence: int = setting(16, "Steps that the LSTM's gradient flows back through.", 1)
 
+    round_steps = 4096
+
     @property
     def span(self) -> int:
-        """Consecutive steps that stay together in a minibatch."""
         return self.sequence if self.net == "lstm" else 1
 
     def idle(self, discrete: bool) -> dict[str, str]:
@@ -60,12 +78,11 @@ class PPOSettings(AgentSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.rollout % self.span or self.minibatch % self.span:
+        if (self.rollout or 0) % self.span or self.minibatch % self.span:
             raise UsageError(
-                f"sequence ({self.sequence}) must divide both rollout ({self.rollout}) and "
-                f"minibatch ({self.minibatch})."
+                f"sequence ({self.sequence}) must divide minibatch ({self.minibatch}) and rollout."
             )
-        if self.envs * self.rollout < 2:
+        if self.envs * self.rollout_length(self.envs) < 2:
             raise UsageError("envs x rollout must be at least 2, so that actions can be compared.")
 
 
@@ -73,20 +90,20 @@ class PPOSettings(AgentSettings):
 class SACSettings(AgentSettings):
     """Soft actor-critic (Haarnoja et al. 2018)."""
 
-    updates: float = setting(0.125, "Critic updates for each simulator step.", 0, 64, strict=True)
+    updates: float = setting(0.0625, "Critic updates for each simulator step.", 0, 64, strict=True)
     policy_delay: int = setting(2, "Critic updates for each policy update.", 1, 64)
     n_step: int = setting(3, "Rewards summed before the critic takes over.", 1, 100)
-    tau: float = setting(
-        0.02, "How far targets follow the critics in an update.", 0, 1, strict=True
-    )
-    temperature: float = setting(0.01, "Entropy's weight at the start.", 0, strict=True)
+    tau: float = setting(0.1, "How far targets follow the critics in an update.", 0, 1, strict=True)
+    temperature: float = setting(0.02, "Entropy's weight at the start.", 0, strict=True)
     target_sd: float = setting(
-        0.15, "Entropy is held at a Gaussian's of this sd.", 0, 0.48, strict=True
+        0.12, "Entropy is held at a Gaussian's of this sd.", 0, 0.48, strict=True
     )
     warmup: int | None = setting(
         None, "Steps before the first update; 2,048 or a quarter of the budget, if unset.", 1
     )
-    buffer: int = setting(1_000_000, "Transitions kept for replay.", 1, 10**8)
+    buffer: int = setting(100_000, "Transitions kept for replay.", 1, 10**8)
+
+    round_steps = 192
 
     @property
     def first_update(self) -> int:
@@ -109,12 +126,11 @@ DEFAULTS: dict[str, Any] = {
     "ppo": {"steps": 1_000_000},
     "sac": {
         "steps": 200_000,
-        "hidden": (128, 128),
         "critic_hidden": (128, 128),
         "activation": "relu",
-        "sd": 1.0,
-        "rollout": 4,
+        "sd": 0.5,
         "minibatch": 256,
+        "learning_rate": 2e-3,
         "final_rate": 0.25,
     },
 }
