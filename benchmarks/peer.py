@@ -113,10 +113,12 @@ def main(job):
     algo, tanh = learner(job["library"], job["algo"])
     settings = job["settings"]
     if job["pool"]:
-        env = VecMonitor(Pool(job["task"], job["envs"], job["seed"], job.get("visible"), job["cut"]))
+        env = VecMonitor(
+            Pool(job["task"], job["envs"], job["seed"], job.get("visible"), job["cut"])
+        )
     else:
         env = make_vec_env(job["task"], job["envs"], job["seed"])
-    env = VecNormalize(env, gamma=settings["gamma"])
+    env = VecNormalize(env, gamma=settings["gamma"], norm_reward=not job.get("raw_rewards"))
     if job["algo"] != "SAC":
         settings.setdefault("policy_kwargs", {})["activation_fn"] = tanh
     if "final_rate" in job:

@@ -42,7 +42,9 @@ def throughput():
 def recurrent():
     for n in (1, 2):
         masked = {"steps": 50 * 4096, "threads": n, "visible": 8}
-        yield job(f"contrib envpool {n}", CHEETAH, "contrib", "RecurrentPPO", RECURRENT_PPO, **masked)
+        yield job(
+            f"contrib envpool {n}", CHEETAH, "contrib", "RecurrentPPO", RECURRENT_PPO, **masked
+        )
 
 
 def plain(task, seed):
@@ -51,6 +53,19 @@ def plain(task, seed):
     settings, steps = (PLAIN_PPO, 2**20) if task == CHEETAH else (legged, 3 * 2**20)
     race = {"steps": steps, "seed": seed, "target": TARGETS[task], "final_rate": 0}
     return job("sbx envpool ppo", task, "sbx", "PPO", settings, **race)
+
+
+def busy_sac(task, seed):
+    """SBX's SAC on raw rewards with three times etude's updates, which suits it better."""
+    race = tuned(task, seed, algo="sac")
+    race["settings"] |= {
+        "train_freq": 2,
+        "learning_rate": 1e-3,
+        "tau": 0.02,
+        "ent_coef": "auto_0.2",
+    }
+    race["settings"] |= {"target_entropy": "auto", "buffer_size": 100_000}
+    return race | {"name": "sbx envpool sac", "raw_rewards": True, "steps": 10**6}
 
 
 def tuned(task, seed, library="sbx", algo="ppo"):

@@ -105,25 +105,34 @@ def median_time(rows):
 
 
 def race_peers(suite, task, makers):
-    """A later peer is stopped at the best median so far: past that it cannot be the fastest."""
+    """Later peers run only while they could still have the best median."""
     cap = peer_jobs.CAP
     for make in makers:
-        cap = min(cap, median_time([peer(suite, make(task, seed) | {"cap": cap}) for seed in SEEDS]))
+        rows = []
+        for seed in SEEDS:
+            rows.append(peer(suite, make(task, seed) | {"cap": cap}))
+            if cap < peer_jobs.CAP and sum(not row["reached"] for row in rows) == 2:
+                break
+        cap = min(cap, median_time(rows))
 
 
 def peers():
     for suite in ("throughput", "recurrent"):
         for job in getattr(peer_jobs, suite)():
             peer(suite, job)
-    race_peers("sac", CHEETAH, [partial(tuned, algo="sac"), partial(tuned, algo="sac", library="sb3")])
-    race_peers("race", CHEETAH, [plain, tuned])
-    for task in ("Hopper-v5", "Walker2d-v5", "Ant-v5"):
-        race_peers("race", task, [tuned, partial(tuned, algo="sac"), partial(tuned, library="sb3"), plain])
+    sbx_sac, sb3_ppo = partial(tuned, algo="sac"), partial(tuned, library="sb3")
+    race_peers("sac", CHEETAH, [sbx_sac, peer_jobs.busy_sac, partial(sbx_sac, library="sb3")])
+    race_peers("race", CHEETAH, [plain])
+    for task in ("Hopper-v5", "Walker2d-v5"):
+        race_peers("race", task, [tuned, sbx_sac, sb3_ppo, plain])
+    race_peers("race", "Ant-v5", [tuned, sbx_sac])
 
 
 def throughput():
     ours("throughput", "etude", CHEETAH, 0, f"{SAME_PPO} {BARE} --steps {2**20}")
-    lstm = "--net lstm --memory 128 --sequence 128 --minibatch 1024 --hide qvel.* --critic-sees policy"
+    lstm = (
+        "--net lstm --memory 128 --sequence 128 --minibatch 1024 --hide qvel.* --critic-sees policy"
+    )
     ours("recurrent", "etude", CHEETAH, 0, f"{SAME_PPO} {BARE} {lstm} --steps {50 * 4096}")
 
 
@@ -159,7 +168,14 @@ def footprint():
         subprocess.run([Path(sys.executable).with_name("etude"), "--help"], capture_output=True)
         return time.time() - start
 
-    once("etude", "help", "etude", "", 0, lambda: {"seconds": np.median([help_time() for _ in range(9)])})
+    once(
+        "etude",
+        "help",
+        "etude",
+        "",
+        0,
+        lambda: {"seconds": np.median([help_time() for _ in range(9)])},
+    )
 
 
 def summarise():
@@ -167,7 +183,11 @@ def summarise():
     for row in results():
         groups[row["suite"], row["task"], row["name"]].append(row)
     for (suite, task, name), rows in sorted(groups.items()):
-        cells = {"seconds": " ".join(f"{'>' * (x.get('reached') is False)}{x['seconds']:.3g}" for x in rows)}
+        cells = {
+            "seconds": " ".join(
+                f"{'>' * (x.get('reached') is False)}{x['seconds']:.3g}" for x in rows
+            )
+        }
         if "reached" in rows[0]:
             cells["median"] = f"{median_time(rows):.3g}"
         if suite in ("throughput", "recurrent"):
@@ -175,10 +195,14 @@ def summarise():
             cells["once started"] = f"{rows[0]['steady_rate']:,.0f}"
         for key in ("whole_command", "return", "score", "megabytes") if "etude" in name else ():
             cells[key] = " ".join(f"{x[key]:.4g}" for x in rows if key in x)
-        print(f"{suite:<11}{task:<16}{name:<24}", "; ".join(f"{k} {v}" for k, v in cells.items() if v))
+        print(
+            f"{suite:<11}{task:<16}{name:<24}", "; ".join(f"{k} {v}" for k, v in cells.items() if v)
+        )
 
 
-SUITES = {suite.__name__: suite for suite in (throughput, race, sac, masked, demo, footprint, peers)}
+SUITES = {
+    suite.__name__: suite for suite in (throughput, race, sac, masked, demo, footprint, peers)
+}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or SUITES:

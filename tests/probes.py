@@ -174,6 +174,7 @@ class Unbounded(Constant):
 class Chatty(Constant):
     def outcome(self, action):
         print("hello")
+        os.write(1, b"from native code\n")
         return super().outcome(action)
 
 

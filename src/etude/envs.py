@@ -17,10 +17,13 @@ IDS = {"arm-reach": "etude/ArmReach-v0"}
 class TaskEnv(gymnasium.Env):
     """One copy of a built-in task. Keywords are its declared parameters."""
 
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
     def __init__(self, task: str, render_mode: str | None = None, **parameters: float) -> None:
         self.task = BUILT_IN[task](1)
         self.task.set_parameters(parameters)
-        self.render_mode, self._camera = render_mode, None
+        self.render_mode = render_mode
+        self._camera: Any = None
         self.metadata = {
             "render_modes": ["rgb_array"],
             "render_fps": round(1 / (self.task.dt or 1)),
@@ -29,8 +32,6 @@ class TaskEnv(gymnasium.Env):
         self.observation_space = gymnasium.spaces.Box(-largest, largest, (self._width,))
         low, high = np.array([self.task.actions.low, self.task.actions.high], np.float32)
         self.action_space = gymnasium.spaces.Box(low, high)
-
-    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

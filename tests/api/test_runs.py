@@ -68,6 +68,8 @@ def test_a_finished_run_can_be_extended():
     assert resume(run).result["resumed_from"] == run.result["steps"] == 256
     with pytest.raises(UsageError, match="already taken 256 steps"):
         resume(run, steps=100)
+    with pytest.raises(UsageError, match=r"already taken .* minutes"):
+        resume(run, minutes=1e-9)
     assert resume(run, steps=512).result["steps"] == run.config["steps"] == 512
     assert run.snapshots[512].read_bytes() == whole.snapshots[512].read_bytes()
 
@@ -88,13 +90,14 @@ def test_a_used_folder_is_never_overwritten(arm_run):
             train("arm-reach", out=out, resume=resuming, algo="ppo", steps=1024, seed=1)
     assert before == {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
     Path("run/checkpoint.safetensors").unlink()
+    shutil.rmtree("run/snapshots")
     with pytest.raises(UsageError, match="starting again would overwrite"):
         resume("run")
 
 
 def test_a_requeued_job_starts_or_continues():
-    results = [train("Pendulum-v1", steps=128, resume=True).result for _ in range(2)]
-    assert [result["resumed_from"] for result in results] == [None, 128]
+    results = [train("Pendulum-v1", steps=n, resume=True).result for n in (128, 128, None)]
+    assert [(x["resumed_from"], x["steps"]) for x in results] == [(None, 128), *[(128, 128)] * 2]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

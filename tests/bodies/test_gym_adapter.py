@@ -72,6 +72,40 @@ def test_a_factory_must_make_new_environments():
         make_task(lambda: env, 2)
     with pytest.raises(UsageError, match="function that makes a new environment"):
         make_task(env, 2)
+    envs = SyncVectorEnv([probes.Constant] * 4)
+    with pytest.raises(UsageError, match="same environment every time"):
+        probes.train(lambda: envs)
+
+
+@pytest.mark.parametrize("name", ["NormalizeObservation", "NormalizeReward"])
+def test_statistics_that_would_be_lost_are_refused(name):
+    def single():
+        return gymnasium.wrappers.TimeLimit(getattr(gymnasium.wrappers, name)(probes.Constant()), 9)
+
+    def vector():
+        return getattr(gymnasium.wrappers.vector, name)(SyncVectorEnv([probes.Constant]))
+
+    for factory in (single, vector, lambda: SyncVectorEnv([single])):
+        with pytest.raises(UsageError, match=f"Remove the {name} wrapper"):
+            make_task(factory, 2)
+
+
+def test_the_old_gym_interface_is_explained():
+    old = type("Old", (probes.Constant,), {"reset": lambda self, seed: np.zeros(1)})
+    with pytest.raises(UsageError, match="reset must return"):
+        make_task(old, 1).reset([0])
+
+
+@pytest.mark.parametrize("task", ["Pendulum-v1", "gymnasium:Pendulum-v1"])
+def test_training_episodes_can_be_cut_short(task):
+    run = probes.train(task, steps=64, cut_episodes=5)
+    assert (run.metrics["length"].tolist(), run.result["length"]) == ([5], 200)
+
+
+def test_a_worker_knows_what_was_registered_at_run_time():
+    gymnasium.register("Late-v0", probes.Constant)
+    with make_task(lambda: gymnasium.make("Late-v0"), 2, workers=1) as task:
+        assert task.reset([0, 1]).shape == (2, 1)
 
 
 def test_workers_change_nothing_but_speed():

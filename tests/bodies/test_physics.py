@@ -6,13 +6,13 @@ from probes import python
 
 from etude.bodies.arm import ArmReach
 from etude.bodies.catalogue import BUILT_IN, make_task
-from etude.bodies.engine import mujoco, without_warnings
+from etude.bodies.engine import caught_warnings, mujoco
 
 
 @pytest.mark.parametrize("name", ["arm-reach", "HalfCheetah-v5", "Ant-v5"])
 @pytest.mark.parametrize("fault", ["speed", "control"])
 def test_a_diverged_copy_is_marked_and_restarted(name, fault):
-    with make_task(name, 3) as task, without_warnings():
+    with make_task(name, 3) as task, caught_warnings():
         task.reset([0, 1, 2])
         action = np.zeros((3, len(task.actions.names)))
         if fault == "speed":
@@ -27,12 +27,21 @@ def test_a_diverged_copy_is_marked_and_restarted(name, fault):
 
 
 def test_divergence_is_seen_inside_a_foreign_environment():
-    with make_task("InvertedPendulum-v5", 2) as task, without_warnings():
+    with make_task("InvertedPendulum-v5", 2) as task:
         task.reset([0, 1])
         for _ in range(2):
             task.local.envs[1].unwrapped.data.qvel[:] = 1e30
             assert task.step(np.zeros((2, 1))).valid.tolist() == [True, False]
             assert task.step(np.zeros((2, 1))).valid.all()
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")  # AsyncVectorEnv forks as it is made
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_divergence_is_seen_inside_a_vector_environment(mode):
+    with make_task(lambda: gymnasium.make_vec("InvertedPendulum-v5", 2, mode), 2) as task:
+        task.reset([0, 1])
+        assert task.step(np.array([[0], [np.nan]])).diverged[1]
+        assert task.step(np.zeros((2, 1))).valid.all()
 
 
 @pytest.mark.parametrize("name", [n for n, task in BUILT_IN.items() if getattr(task, "cheaper", 0)])

@@ -61,8 +61,9 @@ def test_minibatches_reproduce_the_policy_that_acted(exploration):
         before = state.experience
         after, rollout, _ = learner.agent.collect(state.policy.weights, before)
     inputs = learner.agent.normalise(np, learner.agent.normaliser(before.seen), rollout.observation)
-    _, memories = learner.replay_policy(
+    _, left = learner.replay_policy(
         state.policy.weights, inputs, before.memory, rollout.ended, rollout.sample
     )
     assert rollout.ended.any()
+    memories = learner.memories(before.memory, np.array(left), rollout.ended)
     np.testing.assert_allclose(memories[-1], after.memory, atol=1e-5)

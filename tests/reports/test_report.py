@@ -13,6 +13,7 @@ from gymnasium import spaces
 import etude
 from etude.core.errors import RenderError
 
+pytestmark = pytest.mark.filterwarnings("ignore:os.fork")  # `read_frames` forks to run FFmpeg
 opengl = pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs libosmesa6")
 
 
@@ -73,6 +74,18 @@ def test_runs_are_compared_even_if_unfinished(arm_run):
     page = etude.report(arm_run, other).read_text()
     assert "<tr><td>algo</td><td>ppo</td><td>sac</td></tr>" in page
     assert "unfinished" in page and "temperature" in page and "clipped" in page
+
+
+def test_a_report_survives_an_empty_log_and_a_broken_renderer():
+    broken = type("Broken", (Painter,), {"render": lambda self: 1 / 0})
+    run = probes.train(broken, steps=64, report=True)
+    page = run.report_file.read_text()
+    assert "ZeroDivisionError" in page
+    with pytest.raises(etude.UsageError, match="Pass it again"):
+        etude.report(run)
+    assert run.report_file.read_text() == page
+    run.metrics_file.write_text("steps,seconds,return\n")
+    assert "Nothing has been logged" in etude.report(run, out="young.html").read_text()
 
 
 def test_users_text_stays_text():

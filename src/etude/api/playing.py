@@ -115,7 +115,7 @@ def set_up(
 ) -> Iterator[Show]:
     """Check the options that every way of playing a policy shares, and set the task up."""
     from etude.bodies.catalogue import make_player, stored_task, task_name
-    from etude.bodies.engine import without_warnings
+    from etude.bodies.engine import caught_warnings
 
     episodes = checked("episodes", episodes, int, 1, 1_000_000)
     asked = RunSettings(seed=seed, threads=threads, parameters=dict(parameters or {}))
@@ -124,8 +124,9 @@ def set_up(
     values = (loaded.parameters if task_name(source) == loaded.task else {}) | asked.parameters
     with (
         thread_budget(asked.threads) as count,
-        without_warnings(),
+        caught_warnings(),
         make_player(source, episodes, values, count, pictures) as player,
+        thread_budget(count),
     ):
         rng = generator(asked.seed, "noise") if stochastic else None
         yield Show(player, loaded, episode_seeds(asked.seed, "play", episodes), rng)

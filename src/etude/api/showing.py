@@ -40,18 +40,26 @@ def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None
     path = Path(out or (folders[0].report_file if len(folders) == 1 else "comparison.html"))
     _require_suffix(path, (".html", ".htm"))
     if len(folders) == 1:
-        write_report(folders[0], path, task, threads)
+        # A page that shows the motion is not replaced by one that cannot.
+        write_report(folders[0], path, task, threads, strict=task is not None or path.exists())
     else:
         write_bytes(path, comparison_page(folders).encode())
     return path
 
 
-def write_report(run: Run, path: Path, task: TaskSource | None, threads: int) -> None:
-    """A report never fails for want of pictures: it says what is missing, and shows the rest."""
+def write_report(
+    run: Run, path: Path, task: TaskSource | None, threads: int, strict: bool = False
+) -> None:
+    """A report never fails for want of pictures: it says what is missing, and shows the rest.
+
+    If `strict`, a task that cannot be played at all is an error.
+    """
     motion: dict[str, Recording] = {}
     footage: Future[bytes] = Future()
     with ThreadPoolExecutor(1) as pool:
         try:
+            if not run.snapshot_file(0).exists():
+                raise RenderError("The novice's snapshot has been deleted.")
             policies = {"novice": Policy.load(run.snapshot_file(0)), "expert": run.policy}
             with set_up(policies["expert"], task, 1, threads=threads, pictures=True) as show:
                 motion = {name: record(show.task, x, show.seeds) for name, x in policies.items()}
@@ -59,6 +67,8 @@ def write_report(run: Run, path: Path, task: TaskSource | None, threads: int) ->
                 shots = [film.shoot(show.task, x, seeds, REPORT_SECONDS) for x in policies.values()]
             footage = pool.submit(film.develop, shots, ".mp4", (320, 240), threads)
         except EtudeError as error:
+            if strict and isinstance(error, UsageError):
+                raise
             footage.set_exception(RenderError(str(error)))
         if threads == 1:
             footage.exception()  # waits, so that only one core is busy

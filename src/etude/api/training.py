@@ -1,5 +1,6 @@
 """`train` and `resume`."""
 
+import dataclasses
 import itertools
 import re
 import time
@@ -16,10 +17,11 @@ from etude.bodies.catalogue import (
     make_player,
     make_task,
     recommended,
+    refuse_shared,
     stored_task,
     task_name,
 )
-from etude.bodies.engine import without_warnings
+from etude.bodies.engine import caught_warnings
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
@@ -58,9 +60,12 @@ def train(
     with ExitStack() as stack:
         sitting = _Sitting(stack, task, plan, given, started)
         run = Run(out) if out is not None else _default_run(plan, resume)
-        _check_folder(run, plan, resume)  # before a lock file is left in somebody's folder
+        _check_folder(run, sitting.plan, resume)  # before a lock file is left in somebody's folder
         stack.enter_context(run.locked())
-        _check_folder(run, plan, resume)
+        _check_folder(run, sitting.plan, resume)
+        if run.used and not given.keys() & BUDGET:  # a default never replaces the run's own budget
+            budget = {name: run.config.get(name) for name in BUDGET}
+            sitting.plan = stored_plan(overlay(sitting.plan.config(False), budget))
         return sitting.work(run, inputs, report, quiet)
 
 
@@ -108,9 +113,14 @@ class _Sitting:
         given: Mapping[str, Any],
         started: float,
     ) -> None:
-        self.source, self.plan, self.started, settings = source, plan, started, plan.settings
+        self.source, self.started, settings = source, started, plan.settings
         self.threads = stack.enter_context(thread_budget(settings.threads))
-        stack.enter_context(without_warnings())
+        if (settings.workers or 0) >= self.threads:
+            raise UsageError(
+                f"{settings.workers} workers and this process need more than the {self.threads} "
+                "threads there are. Lower workers, or leave it unset."
+            )
+        stack.enter_context(caught_warnings())
         self.task = task = stack.enter_context(
             make_task(
                 source, settings.envs, self.threads, settings.workers, cut=settings.cut_episodes
@@ -118,24 +128,28 @@ class _Sitting:
         )
         if given.get("envs", task.copies) != task.copies:
             raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
+        self.plan = plan._replace(settings=dataclasses.replace(settings, envs=task.copies))
         plan.refuse_idle(given, task.actions.discrete)
         task.set_parameters(settings.parameters)
         task.practise(settings.practice > 0)
         self.judge = stack.enter_context(
             make_player(source, settings.eval_episodes, settings.parameters, self.threads)
         )
+        refuse_shared(task, self.judge)
         self.learner = make_learner(plan, task, self.threads)
+        stack.enter_context(thread_budget(self.threads))
 
     def work(self, run: Run, inputs: Sequence[Path], report: bool, quiet: bool) -> Run:
         plan, settings, task, resuming = self.plan, self.plan.settings, self.task, run.used
         driver = Driver(run, settings, self.learner, task, self.judge, self.started)
         resumed_from = driver.spent if resuming else None
-        steps = settings.steps
-        if resuming and steps and steps < driver.spent and steps != run.config.get("steps"):
-            raise UsageError(
-                f"{run.path} has already taken {driver.spent:,} steps. The budget counts from the "
-                "run's start, so ask for more than that."
-            )
+        for name, spent in {"steps": driver.spent, "minutes": driver.ledger.seconds / 60}.items():
+            budget = getattr(settings, name)
+            if resuming and budget and budget <= spent and budget != run.config.get(name):
+                raise UsageError(
+                    f"{run.path} has already taken {round(spent, 2):,} {name}. A budget counts "
+                    "from the run's start, so ask for more than that."
+                )
         run.write_config(plan.config(task.actions.discrete))
         run.note_start(self.threads, inputs)
         exact = task.save() is not None

@@ -1,6 +1,5 @@
 """From what a user calls a task to the Task."""
 
-import functools
 import hashlib
 import importlib
 import importlib.util
@@ -12,7 +11,6 @@ from typing import Any, TypeAlias
 
 from etude.bodies.arm import ArmReach
 from etude.bodies.batched import BatchedTask
-from etude.bodies.engine import without_warnings
 from etude.bodies.gym_mujoco import Ant, HalfCheetah, Hopper, Reacher, Walker2d
 from etude.bodies.pendulum import Pendulum
 from etude.core.errors import UsageError, unknown
@@ -25,7 +23,6 @@ TaskSource: TypeAlias = str | Callable[..., Any]
 BUILT_IN: dict[str, type[BatchedTask]] = {
     task.name: task for task in (ArmReach, Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
 }
-_FOR_UNKNOWN_TASKS = {"ppo": {"steps": 500_000}, "sac": {"steps": 100_000}}
 _FACTORY = "python "
 
 
@@ -49,7 +46,7 @@ def _batched(source: TaskSource) -> type[BatchedTask] | None:
 
 def recommended(source: TaskSource) -> Mapping[str, Any]:
     batched = _batched(source)
-    return batched.recommended if batched else _FOR_UNKNOWN_TASKS
+    return batched.recommended if batched else {}
 
 
 def make_player(
@@ -89,56 +86,37 @@ def make_task(
         task.name, task.horizon = name, min(cut or task.horizon, task.horizon)
         return task
 
-    import gymnasium
+    from etude.bodies.gym_factory import adapt, factory_for
 
-    from etude.bodies.gym_adapter import GymnasiumTask, VectorTask
-
-    factory = _gymnasium_factory(source, pictures) if isinstance(source, str) else source
-    with without_warnings():
-        first = factory()
-        if isinstance(first, gymnasium.vector.VectorEnv):
-            if cut or workers:
-                raise UsageError("A vector environment takes neither cut_episodes nor workers.")
-            return VectorTask(name, first)
-        if isinstance(first, gymnasium.Env):
-            if cut:
-                whole, limit = factory, gymnasium.wrappers.TimeLimit
-                first, factory = limit(first, cut), lambda: limit(whole(), cut)
-            return GymnasiumTask(name, factory, first, copies, threads, workers)
-    raise UsageError(f"The factory returned {first!r}; it must return a Gymnasium environment.")
+    factory = factory_for(*_find(source), pictures) if isinstance(source, str) else source
+    foreign = adapt(name, factory, copies, threads, workers, cut)
+    refuse_shared(foreign)
+    return foreign
 
 
-def _gymnasium_factory(name: str, pictures: bool) -> Callable[[], Any]:
+def refuse_shared(*tasks: Task) -> None:
+    identities = [id(simulator) for task in tasks for simulator in task.simulators()]
+    if len(set(identities)) < len(identities):
+        for task in tasks:
+            task.close()
+        raise UsageError(
+            "The factory returns the same environment every time. It must make a new one on each "
+            "call: `lambda: MyEnv()`, not `lambda: env`."
+        )
+
+
+def _find(name: str) -> tuple[str, str]:
+    """The module, if any, and the id of a registered environment."""
     import gymnasium
 
     module, _, env_id = name.rpartition(":")
     if module:
         _import_for_user(module)
     if env_id not in gymnasium.registry:
-        others = (x for x in gymnasium.registry if x not in BUILT_IN and "/" not in x)
-        raise unknown(
-            "task",
-            env_id,
-            [*BUILT_IN, *sorted(others)],
-            "For an environment that another package or file registers, write module:Id.",
-        )
-    factory = functools.partial(_make, module, gymnasium.spec(env_id))
-    if pictures:
-        with without_warnings(), factory() as probe:
-            if "rgb_array" in probe.metadata.get("render_modes", ()):
-                return functools.partial(factory, render_mode="rgb_array")
-    return factory
-
-
-def _make(module: str, spec: Any, **options: Any) -> Any:
-    import gymnasium
-
-    if module:
-        importlib.import_module(module)
-    try:
-        return gymnasium.make(spec, disable_env_checker=True, **options)
-    except (gymnasium.error.Error, ImportError) as error:
-        raise UsageError(f"{spec.id} cannot be made: {error}") from error
+        others = sorted(x for x in gymnasium.registry if x not in BUILT_IN)
+        hint = "For an environment that another package or file registers, write module:Id."
+        raise unknown("task", env_id, [*BUILT_IN, *others], hint)
+    return module, env_id
 
 
 def _import_for_user(module: str) -> None:
@@ -147,7 +125,7 @@ def _import_for_user(module: str) -> None:
         importlib.import_module(module)
     except (ImportError, TypeError) as error:
         raise UsageError(
-            f"Could not import {module!r}: {error}. Install it, or run from the folder that holds it."
+            f"Could not import {module!r}: {error}. Install it, or run from its folder."
         ) from error
     with suppress(OSError):
         consent = _consent_file(module)

@@ -1,6 +1,7 @@
 """MuJoCo, imported so that a broken OpenGL set-up cannot stop training."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,7 +18,7 @@ except (AttributeError, OSError, RuntimeError):
 
 from mujoco.batch import Batch, SimulationError
 
-__all__ = ["BLOW_UPS", "Batch", "SimulationError", "column_names", "mujoco", "without_warnings"]
+__all__ = ["BLOW_UPS", "Batch", "SimulationError", "caught_warnings", "column_names", "mujoco"]
 
 BLOW_UPS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
 """The warnings after which MuJoCo resets the body or drops its controls, and carries on."""
@@ -28,20 +29,35 @@ _JOINT_COLUMNS = {
 }
 
 
+_told: set[str] = set()
+
+
 @contextmanager
-def without_warnings() -> Iterator[None]:
-    """Keep MuJoCo from printing warnings and writing MUJOCO_LOG.TXT into the user's folder."""
+def caught_warnings() -> Iterator[list[str]]:
+    """Collect MuJoCo's warnings of blow-ups in the yielded list, and show its others once each.
+
+    Left alone, it would print them all and write MUJOCO_LOG.TXT into the user's folder.
+    """
+    blow_ups: list[str] = []
+
+    def catch(message: str) -> None:
+        if "Nan, Inf or huge value" in message:
+            blow_ups.append(message)
+        elif (gist := message.partition(". ")[0]) not in _told:
+            _told.add(gist)
+            print(f"MuJoCo: {message}", file=sys.stderr)
+
     earlier = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda message: None)
+    mujoco.set_mju_user_warning(catch)
     try:
-        yield
+        yield blow_ups
     finally:
         mujoco.set_mju_user_warning(earlier)
 
 
 def column_names(model: mujoco.MjModel, field: str) -> list[str]:
     """A name for each entry of `qpos`, `qvel`, `ctrl` or `act`."""
-    names = []
+    names: list[str] = []
     if field in _JOINT_COLUMNS:
         for i in range(model.njnt):
             name = model.joint(i).name or f"joint{i}"

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from etude.bodies.engine import BLOW_UPS, mujoco
+from etude.bodies.engine import BLOW_UPS, caught_warnings, mujoco
 from etude.core.errors import UsageError
 from etude.core.spaces import Actions, Observations
 from etude.core.task import Step
@@ -18,12 +18,20 @@ def mujoco_data(env: gymnasium.Env) -> mujoco.MjData | None:
     return data if isinstance(data, mujoco.MjData) else None
 
 
+def _tuple_of(length: int, returned: Any) -> Any:
+    if not isinstance(returned, tuple) or len(returned) != length:
+        raise UsageError(
+            "The environment does not follow Gymnasium's interface: reset must return "
+            "(observation, info), and step (observation, reward, terminated, truncated, info)."
+        )
+    return returned
+
+
 class Group:
     def __init__(
         self, envs: Sequence[gymnasium.Env], observations: Observations, actions: Actions
     ) -> None:
         self.envs, self.observations, self.actions = envs, observations, actions
-        self.warnings: list[Array] = [None] * len(envs)
 
     def reset(self, seeds: Sequence[int]) -> Array:
         return np.stack([self._reset(i, seed) for i, seed in enumerate(seeds)])
@@ -33,13 +41,16 @@ class Group:
         reached = np.empty((n, len(self.observations.names)), np.float32)
         reward, (terminated, truncated, diverged) = np.zeros(n), np.zeros((3, n), bool)
         orders = self.actions.unflatten(action).astype(self.envs[0].action_space.dtype)
-        for i, env in enumerate(self.envs):
-            seen, paid, terminated[i], truncated[i], _ = env.step(orders[i])
-            reached[i], reward[i : i + 1] = self._columns(seen), paid
-            diverged[i] = self.warnings[i] is not None and any(self.warnings[i].tolist())
+        with caught_warnings() as blow_ups:
+            for i, env in enumerate(self.envs):
+                seen, paid, terminated[i], truncated[i], _ = _tuple_of(5, env.step(orders[i]))
+                reached[i], reward[i : i + 1] = self._columns(seen), paid
+                if blow_ups:
+                    diverged[i] = True
+                    blow_ups.clear()
         reached[diverged], reward[diverged], terminated[diverged] = 0, 0, False
         ended, observation = terminated | truncated | diverged, reached.copy()
-        for i in np.flatnonzero(ended):
+        for i in np.flatnonzero(ended).tolist():
             observation[i] = self._reset(i, None)
         return Step(
             observation, reached, reward, terminated, ended, ~diverged, diverged, np.zeros(n)
@@ -49,11 +60,10 @@ class Group:
         for env in self.envs:
             env.close()
 
-    def _reset(self, i: Any, seed: int | None) -> Array:
-        observation, _ = self.envs[i].reset(seed=seed)
+    def _reset(self, i: int, seed: int | None) -> Array:
+        observation, _ = _tuple_of(2, self.envs[i].reset(seed=seed))
         if data := mujoco_data(self.envs[i]):
-            self.warnings[i] = data.warning.number[BLOW_UPS]  # a live view
-            self.warnings[i][:] = 0
+            data.warning.number[BLOW_UPS] = 0  # MuJoCo warns only while the count is 0
         return self._columns(observation)
 
     def _columns(self, observation: Any) -> Array:

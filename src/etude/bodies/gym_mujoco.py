@@ -41,7 +41,7 @@ class Reacher(GymnasiumModel):
         "test_episodes": 200,
         "gamma": 0.95,
         "ppo": {"steps": 400_000},
-        "sac": {"steps": 150_000, "target_sd": 0.03},
+        "sac": {"steps": 150_000, "target_sd": 0.03, "temperature": 0.001},
     }
 
     def __init__(self, copies: int, threads: int = 1) -> None:

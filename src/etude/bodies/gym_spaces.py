@@ -17,8 +17,8 @@ def read_observations(space: spaces.Space, task: str) -> Observations:
     width = sum(part.width for part in parts)
     if not 0 < width <= MAX_OBSERVATIONS:
         raise UsageError(
-            f"{task} shows {width:,} numbers; etude takes 1 to {MAX_OBSERVATIONS:,}. It learns from "
-            "states, not images: wrap the environment so that it shows a state vector."
+            f"{task} shows {width:,} numbers; etude takes 1 to {MAX_OBSERVATIONS:,}. It learns "
+            "from states, not images: wrap the environment so that it shows a state vector."
         )
     labels = (".".join(map(str, part.path)) or "observation" for part in parts)
     names = (

@@ -9,12 +9,15 @@ import signal
 import subprocess
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 import cloudpickle
+import gymnasium
 
+from etude.bodies.engine import mujoco
 from etude.bodies.gym_group import Group
 from etude.core.errors import TrainingError
 
@@ -24,8 +27,9 @@ _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "
 class Worker:
     """`ask` calls a method of the worker's Group, and `answer` waits for what it returned."""
 
-    def __init__(self, factory: Any, copies: int, *spaces: Any) -> None:
-        recipe = cloudpickle.dumps((factory, copies, spaces))
+    def __init__(self, factories: Sequence[Any], registered: dict[str, Any], *spaces: Any) -> None:
+        """`registered` holds entries of Gymnasium's registry that the factories may need."""
+        recipe = cloudpickle.dumps((factories, registered, spaces))
         self.pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
@@ -68,8 +72,10 @@ class Worker:
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # schedulers send it to every process of a job
     try:
-        factory, copies, spaces = cloudpickle.loads(pipe.recv_bytes())
-        group = Group([factory() for _ in range(copies)], *spaces)
+        factories, registered, spaces = cloudpickle.loads(pipe.recv_bytes())
+        gymnasium.registry.update(registered)
+        mujoco.set_mju_user_warning(lambda message: None)  # the parent has shown them
+        group = Group([factory() for factory in factories], *spaces)
         pipe.send((None, None))
         with suppress(EOFError):
             while True:

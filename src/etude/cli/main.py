@@ -23,6 +23,9 @@ def main() -> None:
     # No thread of BLAS's is needed (see `thread_budget`), and starting them takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.path.append(os.getcwd())  # noqa: PTH109  # for module:Id; last, so that it shadows nothing
+    # Only the result goes to standard output, whatever a simulator's native code prints.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     sys.exit(run(sys.argv[1:]))
 
 

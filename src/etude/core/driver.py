@@ -30,8 +30,6 @@ class Ledger:
     metrics_bytes: int = 0
     sums: dict[str, list[float]] = field(default_factory=dict)
     """Total and count of each metric since the last row."""
-    evaluated: int = 0
-    """The step of the latest snapshot."""
     evaluation_steps: int = 0
     best: int = 0
     """The step of the best snapshot."""
@@ -70,10 +68,10 @@ class Driver:
         self.state, self.ledger = learner.init(), Ledger()
         if run.checkpoint_file.exists():
             self._restore()
-        elif any(run.snapshots):
+        elif run.policy_file.exists() or max(run.snapshots, default=0) > 0:
             raise UsageError(
-                f"{run.checkpoint_file} is missing, and starting again would overwrite what the run "
-                "learned. Restore the file, or train into a new folder."
+                f"{run.checkpoint_file} is missing, and starting again would overwrite what the "
+                "run learned. Restore the file, or train into a new folder."
             )
         self.origin = started - self.ledger.seconds
         self.saved_at = time.monotonic()
@@ -94,8 +92,6 @@ class Driver:
             self._prepare_folder()
             while self.progress() < 1 and not signals:
                 self._advance(show)
-            if not signals and self.ledger.evaluated < self.spent:  # the budget was lowered
-                self._log(self._evaluate())
             self._save()
 
     def result(self) -> dict[str, Any]:
@@ -156,7 +152,6 @@ class Driver:
         rank = [-broke, measured.get("eval_score", 0.0), measured["eval_return"]]
         if rank >= self.ledger.best_rank:
             self.ledger.best, self.ledger.best_rank = self.spent, rank
-        self.ledger.evaluated = self.spent
         self.ledger.evaluation_steps += int(outcomes.lengths.sum())
         return measured
 
@@ -176,7 +171,9 @@ class Driver:
     def _save(self) -> None:
         save_checkpoint(self.run.checkpoint_file, self._tree(), asdict(self.ledger))
         best = self.run.snapshot_file(self.ledger.best)
-        if best.exists():  # snapshots may have been deleted to save space
+        if not self.ledger.best_rank:  # nothing has been evaluated yet
+            self.learner.policy(self.state).save(self.run.policy_file)
+        elif best.exists():  # snapshots may have been deleted to save space
             Policy.load(best).save(self.run.policy_file)
         self.saved_at = time.monotonic()
 

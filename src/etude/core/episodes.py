@@ -58,7 +58,7 @@ def play(
     for first in range(0, len(seeds), n):
         episode = np.arange(first, first + n)
         running = episode < len(seeds)
-        observation = task.reset([seeds[i % len(seeds)] for i in episode])
+        observation = task.reset([seeds[i % len(seeds)] for i in range(first, first + n)])
         memory = policy.reset(n)
         returns, scores, lengths, diverged = (np.zeros(n, kind) for kind in "ddi?")
         for t in range(most_steps or task.horizon or ENDLESS_HORIZON):

@@ -61,28 +61,24 @@ class Policy:
     def require_fit(self, task: Task) -> None:
         """Refuse a task whose observations or actions differ from those it was trained on."""
         mine, theirs = self.observations, task.observations
-        if (mine.parts, self.actions.shape, str(self.actions)) != (
-            theirs.parts,
-            task.actions.shape,
-            str(task.actions),
-        ):
-            layout = ", laid out differently," if len(mine.names) == len(theirs.names) else ""
+        if mine.parts != theirs.parts or not self.actions.matches(task.actions):
+            alike = len(mine.names) == len(theirs.names) and mine.parts != theirs.parts
             raise UsageError(
                 f"This policy has the wrong shape for {task.name}. It takes {len(mine.names)} "
                 f"observations and gives {self.actions}; the task shows {len(theirs.names)}"
-                f"{layout if mine.parts != theirs.parts else ''} and takes {task.actions}. "
+                f"{', laid out differently,' * alike} and takes {task.actions}. "
                 f"Use it on {self.task}, where it was trained."
             )
 
     def save(self, path: PathLike, critic: tuple[Stage, ...] = ()) -> None:
         """Write one self-contained file. A run's snapshots also keep the `critic`."""
-        header = {
+        header: dict[str, Any] = {
             "task": self.task,
             "parameters": self.parameters,
             "observations": asdict(self.observations),
             "actions": asdict(self.actions),
         }
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for chain, stages in (("policy", self.stages), ("critic", critic)):
             header[chain] = [
                 {"name": s.name, "kind": s.kind, "settings": s.settings} for s in stages

@@ -109,6 +109,11 @@ class Run:
                 raise UsageError(
                     f"Another process is writing {self.path}. Wait for it, or choose another --out."
                 ) from None
+            except OSError as error:
+                raise UsageError(
+                    f"{self.path} cannot be locked ({error.strerror}), so two jobs could ruin it. "
+                    "Choose an --out on a file system that supports flock."
+                ) from error
             yield
 
     def write_config(self, config: Mapping[str, Any]) -> None:

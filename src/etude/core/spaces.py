@@ -103,6 +103,11 @@ class Actions:
         action = columns.reshape((*columns.shape[:-1], *self.shape))
         return action.astype(np.int64)[()] if self.discrete else action
 
+    def matches(self, other: "Actions") -> bool:
+        """Whether the two take the same numbers, whatever they call them."""
+        alike = (self.shape, self.discrete) == (other.shape, other.discrete)
+        return alike and np.allclose([self.low, self.high], [other.low, other.high])
+
     def __str__(self) -> str:
         if self.discrete:
             return f"a choice from {self.low[0]:g} to {self.high[0]:g}"

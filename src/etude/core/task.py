@@ -123,6 +123,10 @@ class Task(ABC):
         """The first copy as RGB pixels, for a task that has no scene."""
         raise RenderError(f"{self.name} cannot draw itself.")
 
+    def simulators(self) -> list[object]:
+        """Objects from the user's factory that this task steps. Nothing else may step them."""
+        return []
+
     def close(self) -> None:  # noqa: B027
         """Release threads, processes and simulators."""
 

@@ -14,9 +14,12 @@ _XLA_THREADS = "PJRT_NPROC"  # read once, when JAX makes its CPU client
 
 def available_cores() -> int:
     """The cores that this process may really use: its affinity, within its cgroup's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota = cgroup_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
-    return max(1, int(min(cores or 1, quota)))
+    return max(1, int(min(_affinity(), quota)))
+
+
+def _affinity() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cgroup_quota(membership: Path, root: Path) -> float:
@@ -39,7 +42,8 @@ def thread_budget(threads: int | None) -> Iterator[int]:
 
     MuJoCo, XLA and Numba work in turn, so each may have the whole budget. BLAS gets one thread:
     it only multiplies small matrices between physics steps, and its idle threads would spin on
-    the cores that the physics needs.
+    the cores that the physics needs. Only libraries that are loaded can be held, so enter this
+    again after making a user's environment.
     """
     cores = available_cores()
     count = min(threads or cores, cores)
@@ -53,7 +57,7 @@ def thread_budget(threads: int | None) -> Iterator[int]:
 
 
 def _resize_xla(count: int) -> None:
-    if os.environ.get(_XLA_THREADS) != str(count):
+    if os.environ.get(_XLA_THREADS, str(_affinity())) != str(count):
         os.environ[_XLA_THREADS] = str(count)
         if "jax" in sys.modules:
             from jax.extend.backend import clear_backends

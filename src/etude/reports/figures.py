@@ -46,7 +46,7 @@ def _panels(count: int, columns: int, height: float, out: io.StringIO) -> Iterat
         grid = figure.add_gridspec(rows, columns, left=0.06, right=0.98, **margins, **spacing)
         panels = [figure.add_subplot(grid[i]) for i in range(count)]
         for panel in panels:
-            panel.xaxis.set_major_locator(MaxNLocator(5))
+            panel.xaxis.set_major_locator(MaxNLocator(12 // columns))
             panel.yaxis.set_major_locator(MaxNLocator(5))
         yield panels
         figure.savefig(
@@ -104,7 +104,7 @@ def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[i
             recordings.items(), panels, panels[n:], strict=False
         ):
             drive = "activation" if "activation" in recording.signals else "action"
-            rows, dt = min(recording.lengths[0], 250), recording.dt or 1
+            rows, dt = min(recording.lengths[0], 150), recording.dt or 1
             above.set_title(f"{title}: {signal}")
             for i, column in enumerate(columns):
                 above.plot(np.arange(rows) * dt, recording[signal][:rows, column], color=colour(i))

@@ -70,7 +70,7 @@ def shoot(
         if next(clock) % stride == 0:
             signals = task.signals(action)
             pose = {name: signals[name].values[0] for name in POSE if name in signals}
-            frames.append(pose if scene else np.array(task.picture(), np.uint8))
+            frames.append(pose if scene else task.picture())
         return {}
 
     for seed in seeds:

@@ -43,7 +43,7 @@ def run_page(run: Run, motion: Mapping[str, Recording], footage: Callable[[], by
             '<div class="pair"><span>novice</span><span>expert</span></div>'
             f'<video controls autoplay loop muted playsinline src="{source}"></video>'
         )
-    except RenderError as error:
+    except (RenderError, OSError) as error:
         video = f'<p class="missing">There is no video. {escape(str(error))}</p>'
     return _page(
         f"{config['task']}: {config.get('algo')}",
@@ -114,6 +114,8 @@ def _method(run: Run) -> str:
 
 
 def _curves(runs: Sequence[Run]) -> str:
+    if not any(run.metrics for run in runs):
+        return _note("Nothing has been logged yet.")
     return (
         "<h2>Learning curves</h2>"
         + _note("Dots: evaluations, without noise. Faint lines: training episodes, with it.")
@@ -162,10 +164,8 @@ def _table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
 
 
 def _key(names: Iterable[object]) -> str:
-    entries = (
-        f'<span class="key"><b style="color:{figures.colour(i)}">&#9632;</b> {escape(str(x))}</span> '
-        for i, x in enumerate(names)
-    )
+    mark = '<span class="key"><b style="color:{}">&#9632;</b> {}</span> '.format
+    entries = (mark(figures.colour(i), escape(str(name))) for i, name in enumerate(names))
     return f"<p>{''.join(entries)}</p>"
 
 

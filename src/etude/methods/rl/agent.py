@@ -12,7 +12,7 @@ from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds, generator
 from etude.core.stages import KINDS, Stage, memory_size
 from etude.core.task import Step, Task
-from etude.core.trees import leaves
+from etude.core.trees import leaves, to_numpy
 from etude.methods.rl.networks import Network, hidden_stages
 from etude.methods.rl.settings import AgentSettings
 from etude.numerics.arrays import Array, Namespace, Weights
@@ -22,7 +22,7 @@ from etude.numerics.statistics import Moments
 
 CLIP = 10.0
 """Normalised observations are held within this many standard deviations."""
-MAX_ROLLOUT_BYTES = 16e9
+MAX_BYTES = 16e9
 
 
 class Experience(NamedTuple):
@@ -63,16 +63,12 @@ class Agent:
         self.policy_columns = _visible(task.observations.names, settings.hide)
         everything = np.arange(len(task.observations.names) + len(task.privileged))
         self.critic_columns = everything if settings.critic_sees == "all" else self.policy_columns
-        self.visible = np.searchsorted(self.critic_columns, self.policy_columns)
+        self.visible = np.flatnonzero(np.isin(self.critic_columns, self.policy_columns))
         """Where the policy's columns are among the critic's."""
         self.metrics = ("return", *["score"] * task.scored, "length", "diverged")
 
         width = len(everything) + len(task.actions.names) + memory + max(settings.hidden, default=0)
-        if (needed := 16 * width * task.copies * self.length) > MAX_ROLLOUT_BYTES:
-            raise UsageError(
-                f"A rollout would take about {needed / 1e9:,.0f} GB of memory, and the limit is "
-                f"{MAX_ROLLOUT_BYTES / 1e9:.0f}. Lower envs or rollout."
-            )
+        require_room(16 * width * task.copies * self.length, "A rollout", "envs or rollout")
 
         actions, kind = task.actions, str(settings.exploration)
         size = int(actions.high[0] - actions.low[0]) + 1 if actions.discrete else len(actions.names)
@@ -123,7 +119,7 @@ class Agent:
             last = Stage("action", "bound", {"squash": self.squash}, bounds)
         stages = [
             _normalising(self.normaliser(seen, self.visible)),
-            *self.network.stages(weights),
+            *self.network.stages(to_numpy(weights)),
             last,
         ]
         if self.settings.hide:
@@ -141,6 +137,7 @@ class Agent:
             "mean": np.pad(own["mean"], (0, extra)),
             "sd": np.pad(own["sd"], (0, extra), constant_values=1),
         }
+        weights = to_numpy(weights)
         value = {name: x * reward_unit(experience.paid) for name, x in weights[-1].items()}
         select = Stage("visible", "select", {}, {"columns": columns})
         return (select, _normalising(normaliser), *network.stages([*weights[:-1], value]))
@@ -207,9 +204,17 @@ def reward_unit(paid: Moments) -> float:
     return float(np.sqrt(paid.variance + 1e-4 * paid.mean**2)) or 1.0
 
 
+def require_room(size: int, what: str, settings: str) -> None:
+    if size > MAX_BYTES:
+        raise UsageError(
+            f"{what} would take about {size / 1e9:,.0f} GB of memory, and the limit is "
+            f"{MAX_BYTES / 1e9:.0f}. Lower {settings}."
+        )
+
+
 def require_finite(networks: dict[str, Any], steps: int) -> None:
     for name, array in leaves(networks).items():
-        if not np.isfinite(array).all():
+        if not np.isfinite(np.asarray(array)).all():
             raise TrainingError(
                 f"The update at step {steps:,} made {name} non-finite, and was not kept. The last "
                 "checkpoint is intact. Lower learning_rate, or check the scale of the rewards."

@@ -1,5 +1,6 @@
 """Getting the most from XLA on a few cores."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable
@@ -10,19 +11,27 @@ from typing import Any
 import jax
 
 from etude.core.files import cache_folder
-from etude.core.trees import to_numpy
 
 
-def together(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
-    """Run independent compiled calls side by side, and bring their results back to NumPy.
+def together(threads: int, first: Callable[[], Any], second: Callable[[], Any]) -> tuple[Any, Any]:
+    """Finish two independent compiled calls, side by side if the budget allows.
 
     XLA gains little from splitting one small network over cores, but a core for each network
     gains nearly all. The calls share XLA's thread pool, so they stay within the budget.
     """
     if threads == 1:
-        return [to_numpy(job()) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda job: to_numpy(job()), jobs))
+        return _finish(first), _finish(second)
+    other = _helper().submit(_finish, second)
+    return _finish(first), other.result()
+
+
+def _finish(job: Callable[[], Any]) -> Any:
+    return jax.block_until_ready(job())
+
+
+@functools.cache
+def _helper() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1)
 
 
 def cache_compiled_code() -> None:

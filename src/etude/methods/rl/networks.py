@@ -72,10 +72,9 @@ class Network:
         """The first len(weights) stages, holding those weights."""
         return [stage._replace(arrays=w) for stage, w in zip(self.layout, weights, strict=False)]
 
-    def __call__(self, weights: Sequence[Weights], x: Array, memory: Array = None) -> Array:
-        """One step."""
-        memory = x[..., :0] if memory is None else memory
-        return [x, *run_stages(jnp, self.stages(weights), x, memory)[0].values()][-1]
+    def __call__(self, weights: Sequence[Weights], x: Array) -> Array:
+        """The output of a chain that has no memory."""
+        return [x, *run_stages(jnp, self.stages(weights), x, x[..., :0])[0].values()][-1]
 
     def unroll(
         self, weights: Sequence[Weights], x: Array, memory: Array, ended: Array

@@ -16,8 +16,9 @@ import numpy as np
 from etude.core.learner import Samples
 from etude.core.policy import Policy
 from etude.core.seeds import generator
-from etude.core.stages import Stage
+from etude.core.stages import Stage, run_stages
 from etude.core.task import Task
+from etude.core.trees import to_numpy
 from etude.methods.rl.agent import Agent, Experience, require_finite, reward_unit
 from etude.methods.rl.compute import together
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
@@ -38,7 +39,7 @@ class Sequences(NamedTuple):
 
     inputs: Array
     memory: Array
-    """What the network remembered before each step."""
+    """What the network remembered as each sequence began: (T / span, copies, size)."""
     ended: Array
     valid: Array
     targets: tuple[Array, ...]
@@ -60,7 +61,7 @@ class PPO:
         health = ("kl", "clipped", "entropy", "value_loss", "explained_variance")
         self.metrics = (*self.agent.metrics, *health)
         self._replay_policy = jax.jit(self.replay_policy)
-        self._replay_critic = jax.jit(self.replay_critic)
+        self._replay_critic = jax.jit(self.critic_network.unroll)
         self._fit_policy = jax.jit(partial(self.fit, self.policy_loss))
         self._fit_critic = jax.jit(partial(self.fit, self.critic_loss))
 
@@ -80,19 +81,32 @@ class PPO:
         # Learn on the inputs that the policy acted on. The first rollout had no statistics to go
         # by, but a novice's actions hardly depend on its inputs.
         normaliser = agent.normaliser(before.seen if before.seen.rows else after.seen)
-        inputs, reached = (
-            agent.normalise(np, normaliser, x) for x in (rollout.observation, rollout.reached)
-        )
+        inputs = agent.normalise(np, normaliser, rollout.observation)
         visible = inputs.take(agent.visible, -1)
-        (log_prob, memory), (value, next_value, critic_memory) = together(
-            self.threads,
-            lambda: self._replay_policy(
-                state.policy.weights, visible, before.memory, ended, sample
-            ),
-            lambda: self._replay_critic(
-                state.critic.weights, inputs, state.critic_memory, ended, reached
-            ),
+        (log_prob, policy_left), (value, critic_left) = to_numpy(
+            together(
+                self.threads,
+                lambda: self._replay_policy(
+                    state.policy.weights, visible, before.memory, ended, sample
+                ),
+                lambda: self._replay_critic(
+                    state.critic.weights, inputs, state.critic_memory, ended
+                ),
+            )
         )
+        memory = self.memories(before.memory, policy_left, ended)
+        critic_memory = self.memories(state.critic_memory, critic_left, ended)
+
+        # Where the next step does not begin at the state reached, that state is valued by itself,
+        # with the memory from before any reset.
+        value, apart = value[..., 0], ended.copy()
+        apart[-1], next_value = True, np.roll(value, -1, 0)
+        reached = agent.normalise(np, normaliser, rollout.reached[apart])
+        critic_stages = self.critic_network.stages(to_numpy(state.critic.weights))
+        next_value[apart] = run_stages(np, critic_stages, reached, critic_left[apart])[0]["value"][
+            :, 0
+        ]
+
         advantage = advantages(
             reward / reward_unit(after.paid),
             *(value, next_value, terminated, ended, valid),
@@ -113,9 +127,9 @@ class PPO:
             lambda: self._fit_policy(state.policy, for_policy, order, rate),
             lambda: self._fit_critic(state.critic, for_critic, order, rate),
         )
-        require_finite({"policy": policy, "critic": critic}, after.steps)
+        require_finite({"policy": policy.weights, "critic": critic.weights}, after.steps)
         next_state = State(policy, critic, critic_memory[-1], after)
-        return next_state, measured | policy_health | critic_health
+        return next_state, measured | to_numpy(policy_health | critic_health)
 
     def minibatches(self, rng: np.random.Generator) -> Array:
         """(gradient steps, sequences in each). Sequences that do not fill one sit an epoch out."""
@@ -128,18 +142,14 @@ class PPO:
     def replay_policy(
         self, weights: Any, inputs: Array, memory: Array, ended: Array, sample: Array
     ) -> tuple[Array, Array]:
-        """Each sample's log-probability, and the memories along the way."""
+        """Each sample's log-probability, and the memory that each step left."""
         features, left = self.agent.network.unroll(weights[:-1], inputs, memory, ended)
-        log_prob = self.agent.exploration.log_prob(weights[-1], features, sample)
-        return log_prob, _memories(memory, left, ended)
+        return self.agent.exploration.log_prob(weights[-1], features, sample), left
 
-    def replay_critic(
-        self, weights: Any, inputs: Array, memory: Array, ended: Array, reached: Array
-    ) -> tuple[Array, Array, Array]:
-        """V(s_t) and V(s'_t), the latter with the memory from before any reset; and memories."""
-        value, left = self.critic_network.unroll(weights, inputs, memory, ended)
-        next_value = self.critic_network(weights, reached, left)
-        return value[..., 0], next_value[..., 0], _memories(memory, left, ended)
+    def memories(self, first: Array, left: Array, ended: Array) -> Array:
+        """The memory at the start of each sequence, and after the last."""
+        ends = slice(self.settings.span - 1, None, self.settings.span)
+        return np.concatenate([first[None], left[ends] * ~ended[ends, :, None]])
 
     def policy_loss(self, weights: Any, batch: Sequences) -> tuple[Array, Samples]:
         sample, old_log_prob, advantage = batch.targets
@@ -172,14 +182,13 @@ class PPO:
         rate: Array,
     ) -> tuple[Trained, Samples]:
         """One gradient step for each row of `order`."""
-        span = self.settings.span
+        rows = len(data.memory)
 
         def cut(x: Array) -> Array:  # (T, copies, ...) to (span, sequences, ...)
-            x = x.reshape(len(x) // span, span, *x.shape[1:]).swapaxes(0, 1)
-            return x.reshape(span, x.shape[1] * x.shape[2], *x.shape[3:])
+            x = x.reshape(rows, len(x) // rows, *x.shape[1:]).swapaxes(0, 1)
+            return x.reshape(len(x), rows * x.shape[2], *x.shape[3:])
 
         data = jax.tree.map(cut, data)
-        data = data._replace(memory=data.memory[:1])
 
         def update(trained: Trained, chosen: Array) -> tuple[Trained, Samples]:
             batch = jax.tree.map(lambda x: x[:, chosen], data)
@@ -203,8 +212,3 @@ class PPO:
     def critic(self, state: State) -> tuple[Stage, ...]:
         """From an observation to its value, in the task's own units of reward."""
         return self.agent.critic(self.critic_network, state.critic.weights, state.experience)
-
-
-def _memories(first: Array, left: Array, ended: Array) -> Array:
-    """The memory before each step and after the last, (T + 1, copies, size)."""
-    return jnp.concatenate([first[None], left * ~ended[..., None]])

@@ -19,7 +19,15 @@ from etude.core.ring import Ring
 from etude.core.seeds import generator
 from etude.core.stages import Stage
 from etude.core.task import Task
-from etude.methods.rl.agent import Agent, Experience, Rollout, require_finite, reward_unit
+from etude.core.trees import to_numpy
+from etude.methods.rl.agent import (
+    Agent,
+    Experience,
+    Rollout,
+    require_finite,
+    require_room,
+    reward_unit,
+)
 from etude.methods.rl.compute import together
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
 from etude.methods.rl.settings import SACSettings
@@ -49,18 +57,13 @@ class SAC:
         self.settings, self.threads = settings, threads
         self.agent = Agent(task, settings, squash=True)
         self.seen, self.actions = len(self.agent.critic_columns), len(task.actions.names)
-        rng, self.critic_networks = generator(settings.seed, "critic"), []
-        for _ in range(2):
-            stages, features = hidden_stages(
-                rng,
-                self.seen + self.actions,
-                settings.critic_hidden,
-                settings.activation,
-                normed=True,
-            )
-            self.critic_networks.append(Network([*stages, value_stage(rng, features)]))
+        self.critic_network = Network(self._new_critic(0))
         self.adam = Adam()
         self.updates = max(1, round(settings.updates * self.agent.length * task.copies))
+        self.row_width = 2 * self.seen + self.actions + 2
+        require_room(4 * self.row_width * settings.buffer, "The replay buffer", "buffer")
+        drawn = self.updates * settings.minibatch
+        require_room(16 * self.row_width * drawn, "A round's samples", "updates or rollout")
         self.target_entropy = self.actions * math.log(
             settings.target_sd * (2 * math.pi * math.e) ** 0.5
         )
@@ -74,12 +77,12 @@ class SAC:
             "network": weights_of(self.agent.network.layout),
             "log_temperature": np.array(math.log(self.settings.temperature), np.float32),
         }
-        critics = [weights_of(network.layout) for network in self.critic_networks]
+        critics = [weights_of(self._new_critic(i)) for i in range(2)]
         return State(
             self.adam.init(policy),
             [self.adam.init(weights) for weights in critics],
             critics,
-            Ring(self.settings.buffer, 2 * self.seen + self.actions + 2),
+            Ring(self.settings.buffer, self.row_width),
             self._blank_steps(self.settings.n_step - 1),
             self.agent.begin(),
         )
@@ -137,7 +140,8 @@ class SAC:
         )
         critics, targets, losses = map(list, zip(*fits, strict=True))
         require_finite({"policy": next_policy.weights, "critics": targets}, experience.steps)
-        health |= {"value": health["value"] * unit, "value_loss": np.array(losses)}
+        health = to_numpy(health | {"value_loss": losses[0]})
+        health["value"] = health["value"] * unit
         return state._replace(policy=next_policy, critics=critics, targets=targets), health
 
     def act(self, weights: Any, observation: Array, noise: Array) -> tuple[Array, Array]:
@@ -151,7 +155,7 @@ class SAC:
     def value(self, critics: list[Any], observation: Array, action: Array) -> Array:
         """The lower of the two critics' estimates."""
         inputs = jnp.concatenate([observation, action], -1)
-        return jnp.minimum(*(self.critic_networks[0](w, inputs)[..., 0] for w in critics))
+        return jnp.minimum(*(self.critic_network(w, inputs)[..., 0] for w in critics))
 
     def bootstrap(
         self,
@@ -181,7 +185,7 @@ class SAC:
         self, critic: Trained, target: Any, inputs: Array, values: Array, rate: Array
     ) -> tuple[Trained, Any, Array]:
         def loss(weights: Any, inputs: Array, values: Array) -> Array:
-            return ((self.critic_networks[0](weights, inputs)[:, 0] - values) ** 2).mean()
+            return ((self.critic_network(weights, inputs)[:, 0] - values) ** 2).mean()
 
         def update(critic: Trained, batch: tuple[Array, Array]) -> tuple[Trained, Array]:
             error, gradient = jax.value_and_grad(loss)(critic.weights, *batch)
@@ -228,8 +232,16 @@ class SAC:
 
     def critic(self, state: State) -> tuple[Stage, ...]:
         """The first critic: from an observation, then an action in (-1, 1), to their value."""
-        network, weights = self.critic_networks[0], state.critics[0].weights
-        return self.agent.critic(network, weights, state.experience, self.actions)
+        weights = state.critics[0].weights
+        return self.agent.critic(self.critic_network, weights, state.experience, self.actions)
+
+    def _new_critic(self, index: int) -> list[Stage]:
+        settings, inputs = self.settings, self.seen + self.actions
+        rng = generator(settings.seed, f"critic {index}")
+        stages, features = hidden_stages(
+            rng, inputs, settings.critic_hidden, settings.activation, normed=True
+        )
+        return [*stages, value_stage(rng, features)]
 
     def _blank_steps(self, count: int) -> Rollout:
         shape = (count, self.agent.task.copies)
