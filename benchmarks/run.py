@@ -181,6 +181,8 @@ def footprint():
 def summarise():
     groups = defaultdict(list)
     for row in results():
+        if row["suite"] not in ("race", "sac"):
+            row.pop("reached", None)  # there was no return to reach
         groups[row["suite"], row["task"], row["name"]].append(row)
     for (suite, task, name), rows in sorted(groups.items()):
         cells = {

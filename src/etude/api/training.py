@@ -175,7 +175,7 @@ class _Sitting:
 def _default_run(plan: Plan, resume: bool) -> Run:
     stem = re.sub(r"[^\w.-]+", "-", f"{plan.task}-{plan.algo}-seed{plan.settings.seed}")
     runs = (Run(Path("runs", f"{stem}-{i}" if i > 1 else stem)) for i in itertools.count(1))
-    return next(run for run in runs if resume or not run.path.exists())
+    return next(run for run in runs if resume or run.claim())
 
 
 def _check_folder(run: Run, plan: Plan, resume: bool) -> None:

@@ -96,6 +96,16 @@ class Run:
         names = (file.name for file in self.path.iterdir())
         return any(name != ".lock" and not name.endswith(files.PARTIAL) for name in names)
 
+    def claim(self) -> bool:
+        """Make the folder, unless it exists. Of several processes that try, one succeeds."""
+        with files.writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self.path.mkdir()
+            except FileExistsError:
+                return False
+        return True
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the folder's only writer. The lock goes with the process, however that ends."""
