@@ -57,8 +57,8 @@ def test_a_mistake_is_explained_before_anything_is_written(task, settings, messa
 
 
 def test_a_config_file_as_windows_saves_it():
-    Path("a.toml").write_bytes(b'\xef\xbb\xbf# mine\r\n\r\nalgo = "sac"\r\ngamma = 0.5\r\n')
-    assert read_config(Path("a.toml")) == {"algo": "sac", "gamma": 0.5}
+    Path("a.toml").write_bytes(b'\xef\xbb\xbf# mine\r\n\r\nAlgo = "SAC"\r\nn-step = 5\r\n')
+    assert read_config(Path("a.toml")) == {"algo": "sac", "n_step": 5}
 
 
 @pytest.mark.parametrize(
@@ -66,11 +66,12 @@ def test_a_config_file_as_windows_saves_it():
     [
         (b"steps = 1\ngamma = 0,5", "line 2"),
         ("gamma = 0.5".encode("utf-16"), "Save it as UTF-8"),
+        (b"seed = 1\nSeed = 2", "twice"),
         (b"format = 2", "Upgrade etude"),
         (b"a = " + b"[" * 10_000, "not valid TOML"),
         (b"#" * 2**21, "too large"),
     ],
-    ids=["comma", "utf-16", "newer", "nested", "huge"],
+    ids=["comma", "utf-16", "twice", "newer", "nested", "huge"],
 )
 def test_an_unreadable_config_file_is_explained(content, message):
     Path("a.toml").write_bytes(content)

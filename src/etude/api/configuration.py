@@ -34,7 +34,13 @@ class Plan(NamedTuple):
 
 def read_config(path: Path) -> dict[str, Any]:
     """Settings from a user's file. A run's config.toml serves too; the task given replaces its."""
-    config = read_toml(path)
+    config: dict[str, Any] = {}
+    for key, value in read_toml(path).items():
+        name = key.lower().replace("-", "_")  # as the flag is spelled, too
+        if name in config:
+            raise UsageError(f"{path} sets {name!r} twice. Remove one.")
+        is_choice = name in ("algo", "net", "activation", "exploration", "critic_sees")
+        config[name] = value.lower() if is_choice and isinstance(value, str) else value
     if "format" in config:
         check_version(path, "config", config.pop("format"))
     config.pop("task", None)
