@@ -159,6 +159,12 @@ def demo():
         ours("demo", "etude", "arm-reach", seed)
 
 
+def adapter():
+    for task, steps in (("Humanoid-v5", 20 * 4096), ("CartPole-v1", 100 * 4096)):
+        ours("adapter", "etude", task, 0, f"--steps {steps} {BARE}")
+        ours("adapter", "etude, no workers", task, 0, f"--steps {steps} {BARE} --workers 0")
+
+
 def footprint():
     for steps in (300_000, 3_000_000):
         ours("memory", f"etude {steps}", CHEETAH, 0, f"--steps {steps} --no-report")
@@ -192,7 +198,7 @@ def summarise():
         }
         if "reached" in rows[0]:
             cells["median"] = f"{median_time(rows):.3g}"
-        if suite in ("throughput", "recurrent"):
+        if suite in ("throughput", "recurrent", "adapter"):
             cells["steps/s"] = f"{rows[0]['steps'] / rows[0]['seconds']:,.0f}"
             cells["once started"] = f"{rows[0]['steady_rate']:,.0f}"
         for key in ("whole_command", "return", "score", "megabytes") if "etude" in name else ():
@@ -203,7 +209,8 @@ def summarise():
 
 
 SUITES = {
-    suite.__name__: suite for suite in (throughput, race, sac, masked, demo, footprint, peers)
+    suite.__name__: suite
+    for suite in (throughput, race, sac, masked, demo, adapter, footprint, peers)
 }
 
 if __name__ == "__main__":

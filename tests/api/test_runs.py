@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -105,8 +106,14 @@ def test_a_stopped_run_ends_as_an_unbroken_one(unbroken, number):
     run = Run("run")
     settings = QUICK | SAC | {"checkpoint_seconds": 0 if number == signal.SIGKILL else 1000}
     process = command("train", "Reacher-v5", "--out", "run", "--no-report", *flags(settings))
-    wait_for(lambda: run.policy_file.exists() and len(run.metrics.get("steps", ())) > 40)
-    process.send_signal(signal.SIGSTOP)
+
+    def under_way():  # it stands still while we look, so it cannot finish behind our back
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.05)
+        process.send_signal(signal.SIGSTOP)
+        return run.policy_file.exists() and len(run.metrics.get("steps", ())) > 40
+
+    wait_for(under_way)
     with pytest.raises(UsageError, match="Another process is writing"):
         resume(run)
     process.send_signal(number)

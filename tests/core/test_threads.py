@@ -49,15 +49,16 @@ def test_blas_and_numba_are_held_and_released(monkeypatch):
 def test_xla_follows_the_budget_even_after_it_has_started():
     printed = probes.python(
         """
-import gc, pathlib, jax
+import subprocess, pathlib, jax
 from etude.core.threads import thread_budget
 for threads in (1, 2):
     with thread_budget(threads):
-        before = set(pathlib.Path("/proc/self/task").iterdir())
+        before = set(pathlib.Path("/proc/self/task").resolve().iterdir())
         jax.devices()
-        new = set(pathlib.Path("/proc/self/task").iterdir()) - before
+        new = set(pathlib.Path("/proc/self/task").resolve().iterdir()) - before
         (jax.numpy.ones(3) + 1).block_until_ready()
-        print(sum("XLAEigen" in (task / "comm").read_text() for task in new))"""
+        names = subprocess.run(["cat", *(task / "comm" for task in new)], capture_output=True)
+        print(names.stdout.count(b"XLAEigen"))  # cat passes over threads that have ended"""
     )
     assert printed.split() == ["1", "2"]
 
