@@ -60,8 +60,8 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended):
         for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")), {})):
-            for name in table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *_EVERY_SETTING}:
-                raise unknown(f"setting recommended by {task}", name, _EVERY_SETTING)
+            if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *_EVERY_SETTING}:
+                raise unknown(f"setting recommended by {task}", min(strays), _EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
     return stored_plan(overlay(values, given) | {"task": task, "algo": algo})
 

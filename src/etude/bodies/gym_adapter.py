@@ -51,7 +51,7 @@ class GymnasiumTask(Task):
             self._stop_workers()  # what cannot be rebuilt elsewhere stays in this process
             if workers:
                 raise UsageError(f"{name} cannot be sent to a worker process: {error}") from error
-        self.shares = np.array_split(np.arange(self.copies), len(self.workers) + 1)
+        self.shares = self._shares(len(self.workers))
         envs = [first, *(factories[i]() for i in self.shares[0][1:])]
         self.local = Group(envs, self.observations, self.actions)
 
@@ -69,11 +69,14 @@ class GymnasiumTask(Task):
             times.append(time.perf_counter() - start)
         return min(threads, int(self.copies * np.median(times) / WORTH_A_WORKER)) - 1
 
+    def _shares(self, workers: int) -> list[Array]:
+        """Which copies each process steps, this one first."""
+        return np.array_split(np.arange(self.copies), np.clip(workers + 1, 1, self.copies))
+
     def _start_workers(self, factories: Sequence[Any], count: int) -> None:
         used = getattr(self.local.envs[0].unwrapped.spec, "id", "")
-        registered = {key: spec for key, spec in gymnasium.registry.items() if key == used}
-        shares = np.array_split(np.arange(self.copies), np.clip(count + 1, 1, self.copies))
-        for share in shares[1:]:
+        registered = {used: gymnasium.registry[used]} if used in gymnasium.registry else {}
+        for share in self._shares(count)[1:]:
             theirs = [factories[i] for i in share]
             self.workers.append(Worker(theirs, registered, self.observations, self.actions))
         for worker in self.workers:
