@@ -13,7 +13,7 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
 
-benchmark: .venv/installed .peers/installed
+benchmark: .venv/installed-dev .peers/installed
 	$(BIN)/python benchmarks/run.py $(SUITES)
 
 $(BIN)/python:
@@ -24,7 +24,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,myo]'
 	touch $@
 
 .peers/installed: benchmarks/peer-requirements.txt

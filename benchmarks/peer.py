@@ -7,6 +7,7 @@ process, and stands still while a policy is being scored.
 import json
 import sys
 import time
+from functools import partial
 
 import envpool
 import gymnasium
@@ -15,7 +16,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
-from upstream import mean_return
+from upstream import is_myosuite, make, outcome
 
 
 class Pool(VecEnv):
@@ -78,7 +79,8 @@ class Stopwatch(BaseCallback):
         if "target" in self.job and now >= self.next_look:
             self.next_look = now + max(2.0, 0.05 * now)
             recent = [episode["r"] for episode in self.model.ep_info_buffer][-16:]
-            if recent and np.mean(recent) > 0.25 * self.job["target"] * self.job["cut"] / 1000:
+            hopeful = 0.25 * self.job["target"] * self.job["cut"] / 1000
+            if recent and (is_myosuite(self.job["task"]) or np.mean(recent) > hopeful):
                 self.look()
         return not self.reached and now < self.job["cap"]
 
@@ -89,7 +91,7 @@ class Stopwatch(BaseCallback):
             seen = normaliser.normalize_obs(observation[:, : self.job.get("visible")])
             return self.model.predict(seen, deterministic=True)[0]
 
-        score = mean_return(self.job["task"], act)
+        score = outcome(self.job["task"], act)
         self.best = max(score, self.best or score)
         self.reached = score >= self.job["target"]
         self.paused += time.time() - start
@@ -117,10 +119,11 @@ def main(job):
             Pool(job["task"], job["envs"], job["seed"], job.get("visible"), job["cut"])
         )
     else:
-        env = make_vec_env(job["task"], job["envs"], job["seed"])
+        env = make_vec_env(partial(make, job["task"]), job["envs"], job["seed"])
     env = VecNormalize(env, gamma=settings["gamma"], norm_reward=not job.get("raw_rewards"))
     if job["algo"] != "SAC":
-        settings.setdefault("policy_kwargs", {})["activation_fn"] = tanh
+        activation = torch.nn.ReLU if job.get("relu") else tanh
+        settings.setdefault("policy_kwargs", {})["activation_fn"] = activation
     if "final_rate" in job:
         rate, final = settings["learning_rate"], job["final_rate"]
         settings["learning_rate"] = lambda remaining: rate * (final + (1 - final) * remaining)

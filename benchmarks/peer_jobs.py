@@ -2,12 +2,13 @@
 
 import math
 
+from upstream import make
+
 from etude.api.configuration import new_plan
 from etude.bodies.catalogue import recommended
 
 CHEETAH = "HalfCheetah-v5"
 TARGETS = {CHEETAH: 5000, "Hopper-v5": 2400, "Walker2d-v5": 3400, "Ant-v5": 3000}
-ACTIONS = {CHEETAH: 6, "Hopper-v5": 3, "Walker2d-v5": 6, "Ant-v5": 8}
 CAP = 600
 
 PLAIN_PPO = {
@@ -51,7 +52,7 @@ def plain(task, seed):
     """SBX's PPO on 32 environments, with settings that are not fitted to the task."""
     legged = PLAIN_PPO | {"gamma": 0.99, "gae_lambda": 0.95}
     settings, steps = (PLAIN_PPO, 2**20) if task == CHEETAH else (legged, 3 * 2**20)
-    race = {"steps": steps, "seed": seed, "target": TARGETS[task], "final_rate": 0}
+    race = {"steps": steps, "seed": seed, "target": TARGETS.get(task), "final_rate": 0}
     return job("sbx envpool ppo", task, "sbx", "PPO", settings, **race)
 
 
@@ -78,6 +79,7 @@ def tuned(task, seed, library="sbx", algo="ppo"):
         settings |= {"n_steps": s.rollout_length(s.envs), "n_epochs": s.epochs}
         settings |= {"gae_lambda": s.gae_lambda}
     else:
+        actions = len(make(task).action_space.low)
         network |= {"net_arch": {"pi": s.hidden, "qf": s.critic_hidden}}
         settings |= {
             "train_freq": s.rollout_length(s.envs),
@@ -87,11 +89,16 @@ def tuned(task, seed, library="sbx", algo="ppo"):
             "tau": s.tau,
             "n_steps": s.n_step,
             "ent_coef": f"auto_{s.temperature}",
-            "target_entropy": ACTIONS[task] * math.log(s.target_sd * math.sqrt(math.tau * math.e)),
+            "target_entropy": actions * math.log(s.target_sd * math.sqrt(math.tau * math.e)),
         }
         if library == "sbx":
             network["layer_norm"], settings["policy_delay"] = True, s.policy_delay
-    race = {"seed": seed, "target": TARGETS[task], "envs": s.envs, "cut": s.cut_episodes or 1000}
+    race = {
+        "seed": seed,
+        "target": TARGETS.get(task),
+        "envs": s.envs,
+        "cut": s.cut_episodes or 1000,
+    }
     race |= {"steps": 2 * s.steps, "final_rate": s.final_rate, "visible": 27 if s.hide else None}
     name = f"{library} envpool {algo}, tuned"
     return job(name, task, library, algo.upper(), settings | {"policy_kwargs": network}, **race)

@@ -4,100 +4,23 @@ Each measurement is a fresh process with an empty compilation cache, timed from 
 added to benchmarks/results/ and never repeated; delete its line to measure it again.
 """
 
-import json
 import math
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import muscles
 import numpy as np
 import peer_jobs
+from measuring import BARE, once, ours, peer, results
 from peer_jobs import CHEETAH, TARGETS, plain, tuned
-from upstream import EPISODES, mean_return
 
-import etude
-
-HERE = Path(__file__).resolve().parent
 SEEDS = range(3)
 SAME_PPO = "--envs 32 --rollout 128 --epochs 10 --gamma 0.98 --gae-lambda 0.92 --cut-episodes 1000"
-BARE = "--evaluations 1 --eval-episodes 1 --test-episodes 1 --no-report"
-
-
-def results(side="*"):
-    files = sorted((HERE / "results").glob(f"{side}.jsonl"))
-    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
-
-
-def once(side, suite, name, task, seed, measure):
-    key = {"suite": suite, "name": name, "task": task, "seed": seed}
-    for row in results(side):
-        if key.items() <= row.items():
-            return row
-    row = key | measure()
-    with (HERE / "results" / f"{side}.jsonl").open("a") as file:
-        print(json.dumps(row), file=file)
-    print(row, file=sys.stderr)
-    return row
-
-
-def peer(suite, job):
-    def measure():
-        argument = json.dumps(job | {"started": time.time()})
-        command = [HERE.parent / ".peers/bin/python", HERE / "peer.py", argument]
-        with tempfile.TemporaryDirectory() as folder:
-            return json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
-
-    return once("peers", suite, job["name"], job["task"], job["seed"], measure)
-
-
-def upstream(policy, task):
-    policy = etude.load(policy)
-    memory = policy.reset(EPISODES)
-
-    def act(observation):
-        nonlocal memory
-        action, memory = policy(observation, memory)
-        return action
-
-    return mean_return(task, act)
-
-
-def ours(suite, name, task, seed, options="", target=None):
-    """Run the command, then judge what it saved on Gymnasium's own environment."""
-
-    def measure():
-        with tempfile.TemporaryDirectory() as folder:
-            run, start = etude.Run(Path(folder, "run")), time.time()
-            command = [sys.executable, "-m", "etude", "train", task, "--quiet", "--seed", str(seed)]
-            process = subprocess.Popen(
-                [*command, "--out", run, *options.split()],
-                stdout=subprocess.DEVNULL,
-                env=os.environ | {"XDG_CACHE_HOME": folder},
-            )
-            usage = os.wait4(process.pid, 0)[2]
-            row = {"seconds": time.time() - start, "steps": run.result["steps"]}
-            seconds, steps = (run.metrics[x][:-1] for x in ("seconds", "steps"))
-            third = len(steps) // 3
-            row["steady_rate"] = (steps[-1] - steps[third]) / (seconds[-1] - seconds[third])
-            row["megabytes"] = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-            if "score" in run.result:
-                return row | {"score": run.result["score"]}
-            row["return"] = upstream(run, task)
-            if target:
-                row |= {"whole_command": row["seconds"], "reached": False}
-                for step, file in run.snapshots.items():
-                    if upstream(file, task) >= target:
-                        seconds = file.stat().st_mtime - start
-                        return row | {"seconds": seconds, "steps": step, "reached": True}
-            return row
-
-    return once("etude", suite, name, task, seed, measure)
 
 
 def median_time(rows):
@@ -187,7 +110,7 @@ def footprint():
 def summarise():
     groups = defaultdict(list)
     for row in results():
-        if row["suite"] not in ("race", "sac"):
+        if row["suite"] not in ("race", "sac", "myosuite"):
             row.pop("reached", None)  # there was no return to reach
         groups[row["suite"], row["task"], row["name"]].append(row)
     for (suite, task, name), rows in sorted(groups.items()):
@@ -198,19 +121,23 @@ def summarise():
         }
         if "reached" in rows[0]:
             cells["median"] = f"{median_time(rows):.3g}"
-        if suite in ("throughput", "recurrent", "adapter"):
+        if suite in ("throughput", "recurrent", "adapter", "big lstm"):
             cells["steps/s"] = f"{rows[0]['steps'] / rows[0]['seconds']:,.0f}"
             cells["once started"] = f"{rows[0]['steady_rate']:,.0f}"
-        for key in ("whole_command", "return", "score", "megabytes") if "etude" in name else ():
+        if suite == "simulation":
+            cells = {"steps/s": f"{rows[0]['rate']:,.0f}"}
+        for key in (
+            ("whole_command", "return", "score", "noisy", "megabytes") if "etude" in name else ()
+        ):
             cells[key] = " ".join(f"{x[key]:.4g}" for x in rows if key in x)
         print(
-            f"{suite:<11}{task:<16}{name:<24}", "; ".join(f"{k} {v}" for k, v in cells.items() if v)
+            f"{suite:<13}{task:<27}{name:<28}", "; ".join(f"{k} {v}" for k, v in cells.items() if v)
         )
 
 
 SUITES = {
     suite.__name__: suite
-    for suite in (throughput, race, sac, masked, demo, adapter, footprint, peers)
+    for suite in (throughput, race, sac, masked, demo, adapter, footprint, peers, *muscles.SUITES)
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The yardstick that etude and its peers share: returns on Gymnasium's own environments."""
+"""The yardstick that etude and its peers share: Gymnasium's and MyoSuite's own environments."""
 
 from collections.abc import Callable
 
@@ -7,16 +7,41 @@ import numpy as np
 
 EPISODES = 10
 SEED = 90_000
+BAODING = {
+    "baoding-p1": "myoChallengeBaodingP1-v1",
+    "baoding-p1-aligned": "myoChallengeBaodingP1-v1",
+    "baoding-p2": "myoChallengeBaodingP2-v1",
+}
 
 
-def mean_return(env_id: str, act: Callable[[np.ndarray], np.ndarray]) -> float:
-    """Mean return of `act`, which maps a batch of observations to actions, over fixed episodes."""
-    envs = gymnasium.make_vec(env_id, EPISODES, vectorization_mode="sync")
-    observation, _ = envs.reset(seed=SEED)
-    returns, running = np.zeros(EPISODES), np.ones(EPISODES, bool)
-    while running.any():
-        observation, reward, terminated, truncated, _ = envs.step(act(observation))
-        returns += reward * running
-        running &= ~(terminated | truncated)
-    envs.close()
-    return float(returns.mean())
+def is_myosuite(task: str) -> bool:
+    return task in BAODING or task.startswith("myo")
+
+
+def make(task: str) -> gymnasium.Env:
+    if is_myosuite(task):
+        import myosuite  # noqa: F401
+    env = gymnasium.make(BAODING.get(task, task))
+    if task.endswith("aligned"):  # as MyoSuite had it up to 1.2.2
+        env.unwrapped.ball_1_starting_angle = 3 * np.pi / 4
+        env.unwrapped.ball_2_starting_angle = -np.pi / 4
+    return env
+
+
+def outcome(task: str, act: Callable, episodes: int = EPISODES, noise: float = 0.0) -> float:
+    """The mean return of `act`, which maps a batch of observations to actions, over fixed episodes.
+
+    On MyoSuite it is the score: the share of the time limit's steps that were solved.
+    """
+    envs, rng = [make(task) for _ in range(episodes)], np.random.default_rng(SEED)
+    seen = np.array([env.reset(seed=SEED + i)[0] for i, env in enumerate(envs)])
+    total, running = 0.0, dict(enumerate(envs))
+    while running:
+        actions = act(seen)
+        actions = actions + noise * rng.standard_normal(actions.shape, np.float32)
+        for i, env in list(running.items()):
+            seen[i], reward, terminated, truncated, info = env.step(actions[i])
+            total += info["solved"] / env.spec.max_episode_steps if is_myosuite(task) else reward
+            if terminated or truncated:
+                running.pop(i).close()
+    return float(total / episodes)

@@ -7,11 +7,17 @@ import time
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import etude
+from etude.bodies.batched import BatchedTask
+from etude.core.driver import Driver
+from etude.core.files import read_arrays
 from etude.core.policy import load_critic
+from etude.core.spaces import Actions, Observations
 from etude.core.stages import memory_size, run_stages
+from etude.core.task import Parameter
 
 QUICK = {"envs": 4, "rollout": 16, "minibatch": 32, "hidden": 16, "critic_hidden": 16}
 QUICK |= {"evaluations": 2, "eval_episodes": 2, "test_episodes": 2, "threads": 1}
@@ -52,6 +58,29 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def contents(run):
+    """Everything in a run that does not depend on the clock."""
+    metrics = {name: x for name, x in run.metrics.items() if name != "seconds"}
+    result = {name: x for name, x in run.result.items() if name not in ("seconds", "resumed_from")}
+    files = [file.read_bytes() for file in (run.policy_file, *run.snapshots.values())]
+    return metrics, result, files, read_arrays(run.checkpoint_file, "checkpoint")[1]
+
+
+def broken_and_resumed(task, at, monkeypatch, **settings):
+    """A run that died just before saving at this step, and was then continued."""
+    save = Driver._save
+
+    def die_before_saving(driver):
+        if driver.spent == at:
+            raise MemoryError
+        save(driver)
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Driver, "_save", die_before_saving)
+        train(task, out="broken", **settings)
+    return etude.resume("broken", task=task, quiet=True, report=False)
 
 
 def values(run, rows):
@@ -165,6 +194,55 @@ class Faulty(Counting):
             os._exit(3)
         nan = {self.fault: np.nan} if self.left < 0 else {}
         return observation + nan.get("observation", 0), reward + nan.get("reward", 0), *rest
+
+
+class Tunable(Constant):
+    """Pays its `wage`, which it reads only when it resets."""
+
+    metadata = {"etude.parameters": {"wage": (0, 10)}}  # noqa: RUF012
+    wage = 1.0
+
+    def reset(self, *, seed=None, options=None):
+        self.paying = self.wage
+        return super().reset(seed=seed)
+
+    def outcome(self, action):
+        return self.paying, False, self.t == 3
+
+
+class Corridor(BatchedTask):
+    """Walks a cell a step, pays `wage`, and falls in at `pit`. It scores its wage in tenths."""
+
+    name, horizon, scored, drawn = "corridor", 48, True, ("wage",)
+    observations = Observations.vector(["cell"])
+    actions = Actions.vector(["push"], 0.0, 4.0)
+    declared = {"wage": Parameter(1.0, 0, 10, ""), "pit": Parameter(99.0, 1, 99, "")}  # noqa: RUF012
+    declared_terms = {"cell": "Where it is."}  # noqa: RUF012
+
+    def __init__(self, copies, threads=1):
+        super().__init__(copies, threads)
+        self.cell, self.wage = np.zeros((2, copies))
+        self.state |= {"cell": self.cell, "wage": self.wage}
+
+    def begin(self, copies):
+        self.cell[copies], self.wage[copies] = 0, self.parameters["wage"]
+
+    def advance(self, action):
+        self.cell += 1
+        self.terms = {"cell": self.cell.copy()}
+        return np.zeros(self.copies, bool)
+
+    def observe(self):
+        return [self.cell[:, None]]
+
+    def reward(self, action):
+        return self.wage.copy()
+
+    def terminated(self):
+        return self.cell >= self.parameters["pit"]
+
+    def score(self):
+        return self.wage / 10
 
 
 class Unbounded(Constant):

@@ -11,7 +11,7 @@ import numpy as np
 from etude.bodies.catalogue import BUILT_IN
 from etude.numerics.arrays import Array
 
-IDS = {"arm-reach": "etude/ArmReach-v0"}
+IDS = {"arm-reach": "etude/ArmReach-v0", "baoding-p1-aligned": "etude/BaodingP1Aligned-v0"}
 
 
 class TaskEnv(gymnasium.Env):
@@ -48,14 +48,13 @@ class TaskEnv(gymnasium.Env):
         return observation, float(step.reward[0]), terminated, ended and not terminated, info
 
     def render(self) -> Array:
-        from etude.reports.camera import Camera
+        from etude.reports.camera import Camera, pose_of
 
         scene = self.task.scene()
         if self.render_mode is None or scene is None:
             return None
         camera = self._camera = self._camera or Camera(scene)
-        signals = self.task.signals(np.zeros((1, len(self.task.actions.names))))
-        return camera.picture({name: signal.values[0] for name, signal in signals.items()})
+        return camera.picture(pose_of(self.task, np.zeros((1, len(self.task.actions.names)))))
 
     def close(self) -> None:
         if self._camera:

@@ -62,3 +62,15 @@ def test_a_recording_replaces_only_a_recording(policy):
     with pytest.raises(UsageError, match="not a recording"):
         etude.record(policy, out="precious")
     assert etude.load("precious").task == "arm-reach"
+
+
+def test_action_noise_has_the_asked_size_and_stays_in_bounds(policy):
+    with make_task("arm-reach", 20) as task:
+        given, meant, step = [], [], task.step
+        task.step = lambda action: given.append(action) or step(action)
+        play(
+            task, policy, range(20), noise=0.1, watch=lambda x, _: meant.append(x["action"].values)
+        )
+        assert np.std(np.subtract(given, meant)) == pytest.approx(0.1, rel=0.05)
+        play(task, policy, range(20), noise=1.0)
+        assert np.abs(given).max() == 1

@@ -7,13 +7,11 @@ import numpy as np
 import probes
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from probes import train, values
+from probes import contents, train, values
 
 import etude
 from etude.bodies.pendulum import Pendulum
-from etude.core.driver import Driver
 from etude.core.errors import TrainingError
-from etude.core.files import read_arrays
 
 PLAIN = {
     "ppo": {"algo": "ppo"},
@@ -21,6 +19,7 @@ PLAIN = {
     "sac": {"algo": "sac", "warmup": 128, "updates": 0.25, "buffer": 700},
 }
 EVERY = PLAIN | {f"{x} lattice": PLAIN[x] | {"exploration": "lattice"} for x in ("lstm", "sac")}
+EVERY["lean sac"] = PLAIN["sac"] | {"critics": 1, "persistence": 0.6, "averaging": 200}
 plain = pytest.mark.parametrize("learner", PLAIN.values(), ids=PLAIN)
 every = pytest.mark.parametrize("learner", EVERY.values(), ids=EVERY)
 EAGER = {"learning_rate": 1e-2, "gamma": 0.8, "steps": 6000, "final_rate": 0}
@@ -29,14 +28,6 @@ EAGER = {"learning_rate": 1e-2, "gamma": 0.8, "steps": 6000, "final_rate": 0}
 def critic_only(learner):
     """Settings under which a critic learns the plain return quickly."""
     return learner | EAGER | ({"temperature": 1e-9, "tau": 0.1} if learner["algo"] == "sac" else {})
-
-
-def contents(run):
-    """Everything in a run that does not depend on the clock."""
-    metrics = {name: x for name, x in run.metrics.items() if name != "seconds"}
-    result = {name: x for name, x in run.result.items() if name not in ("seconds", "resumed_from")}
-    files = [file.read_bytes() for file in (run.policy_file, *run.snapshots.values())]
-    return metrics, result, files, read_arrays(run.checkpoint_file, "checkpoint")[1]
 
 
 @plain
@@ -50,17 +41,7 @@ def test_a_seed_decides_the_run(learner):
 def test_a_resumed_run_is_bit_for_bit_an_unbroken_one(learner, monkeypatch):
     settings = {"steps": 1536, "checkpoint_seconds": 0, "practice": 0.5, "threads": 2} | learner
     whole = train("Hopper-v5", **settings)
-    save = Driver._save
-
-    def die_before_saving(driver):
-        if driver.spent == 1024:
-            raise MemoryError
-        save(driver)
-
-    with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(Driver, "_save", die_before_saving)
-        train("Hopper-v5", out="broken", **settings)
-    resumed = etude.resume("broken", quiet=True, report=False)
+    resumed = probes.broken_and_resumed("Hopper-v5", 1024, monkeypatch, **settings)
     assert resumed.result["resumed_from"] == 960
     np.testing.assert_equal(contents(resumed), contents(whole))
 
@@ -180,3 +161,12 @@ def test_a_foreign_environment_resumes_with_fresh_episodes_and_says_so(learner, 
     assert "episodes start afresh" in capsys.readouterr().err
     assert (run.result["steps"], run.result["resumes_exactly"]) == (512, False)
     assert set(run.metrics["length"]) == {3}
+
+
+@plain
+def test_the_critic_learns_the_shaped_reward_and_results_keep_the_tasks_own(learner):
+    run = train(probes.Constant, shaping={"reward": 2, "alive": 1}, **critic_only(learner))
+    row = [0] * (2 if learner["algo"] == "sac" else 1)
+    assert values(run, [row]) == pytest.approx([3 / (1 - 0.8)], rel=0.05)
+    assert set(run.metrics["return"]) == {run.result["return"]} == {3}
+    assert set(run.metrics["shaped_return"]) == {9}

@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 from scipy.special import softmax
 
-from etude.numerics.exploration import EXPLORATIONS, log_tanh_slope
+from etude.numerics.exploration import EXPLORATIONS, Drift, log_tanh_slope
 from etude.numerics.layers import orthogonal
 
 CONTINUOUS = ["gaussian", "state-gaussian", "lattice"]
@@ -70,3 +70,11 @@ def test_tanh_correction_is_exact_and_does_not_overflow():
     x = np.linspace(-5, 5, 11)
     np.testing.assert_allclose(log_tanh_slope(np, x), np.log(1 - np.tanh(x) ** 2), atol=1e-9)
     assert jnp.isfinite(jax.grad(lambda x: log_tanh_slope(jnp, x))(-500.0))
+
+
+def test_drifting_noise_is_standard_normal_with_the_asked_correlation():
+    rng = np.random.default_rng(0)
+    drift = Drift(rng, 0.6, rng.standard_normal(500))
+    draws = np.array([drift.standard_normal((500,), np.float32) for _ in range(200)])
+    lagged = [(draws[k:] * draws[: len(draws) - k]).mean() for k in range(3)]
+    assert lagged == pytest.approx([1, 0.6, 0.36], abs=0.02)

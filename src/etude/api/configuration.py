@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, read_toml
+from etude.core.settings import spelled
 from etude.methods.rl.settings import ALGORITHMS, DEFAULTS, AgentSettings
 
 BUDGET = ("steps", "minutes")
@@ -34,13 +35,13 @@ class Plan(NamedTuple):
 
 def read_config(path: Path) -> dict[str, Any]:
     """Settings from a user's file. A run's config.toml serves too; the task given replaces its."""
-    config: dict[str, Any] = {}
-    for key, value in read_toml(path).items():
-        name = key.lower().replace("-", "_")  # as the flag is spelled, too
-        if name in config:
-            raise UsageError(f"{path} sets {name!r} twice. Remove one.")
-        is_choice = name in ("algo", "net", "activation", "exploration", "critic_sees")
-        config[name] = value.lower() if is_choice and isinstance(value, str) else value
+    table = read_toml(path)
+    try:
+        config = spelled(table)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    for name in config.keys() & {"algo", "net", "preset"}:  # these choose the other defaults
+        config[name] = config[name].lower() if isinstance(config[name], str) else config[name]
     if "format" in config:
         check_version(path, "config", config.pop("format"))
     config.pop("task", None)
@@ -59,7 +60,7 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended):
-        for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")), {})):
+        for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")).lower(), {})):
             if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *_EVERY_SETTING}:
                 raise unknown(f"setting recommended by {task}", min(strays), _EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
@@ -92,7 +93,7 @@ def _settings_class(algo: Any) -> type[AgentSettings]:
 
 def _choose_algorithm(preferred: str, given: Mapping[str, Any]) -> str:
     """The task's choice, unless what was asked for belongs to another algorithm."""
-    if given.get("net") == "lstm":
+    if str(given.get("net")).lower() == "lstm":
         return "ppo"
     fitting = (a for a in (preferred, *ALGORITHMS) if given.keys() <= {*ALGORITHMS[a].names()})
     return next(fitting, preferred)

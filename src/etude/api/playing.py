@@ -22,15 +22,25 @@ if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
 
 PolicySource: TypeAlias = Policy | PathLike
-"""A Policy, a run or its folder, or a policy file."""
+"""A Policy, a run or its folder, a policy file, or the name of a shipped expert."""
+
+EXPERTS = {x.stem: x for x in sorted(Path(__file__).parent.parent.glob("experts/*.safetensors"))}
 
 
 def load(policy: PolicySource) -> Policy:
-    """A run's best policy, or the one in a policy file. Only data is read; nothing is run."""
+    """A run's best policy, the one in a policy file, or a shipped expert. Only data is read.
+
+    A file or folder that exists comes before an expert of the same name.
+    """
     if isinstance(policy, Policy):
         return policy
     if not Path(policy).exists():
-        raise UsageError(f"{Path(policy)} does not exist. Give a run folder or a policy file.")
+        if policy in EXPERTS:
+            return Policy.load(EXPERTS[str(policy)])
+        raise UsageError(
+            f"{Path(policy)} does not exist. Give a run folder, a policy file or the name of a "
+            f"shipped expert: {', '.join(EXPERTS)}."
+        )
     return Run(policy).policy if Path(policy).is_dir() else Policy.load(policy)
 
 
@@ -41,23 +51,27 @@ def eval(
     episodes: int = 100,
     seed: int = 0,
     stochastic: bool = False,
+    noise: float = 0.0,
     parameters: Mapping[str, float] | None = None,
     threads: int | None = None,
 ) -> dict[str, Any]:
     """Mean return and score, with 95% intervals, over episodes that training never saw.
 
     Args:
-        policy: A run, its folder, a policy file or a Policy.
+        policy: A run, its folder, a policy file, a shipped expert's name or a Policy.
         task: Where to play it; by default where it was trained.
-        episodes: How many episodes.
+        episodes: How many episodes. If they would all be the same, one is played.
         seed: Chooses the episodes.
         stochastic: Keep the policy's exploration noise.
+        noise: Disturb each action by this sd; 1 is half the action range.
         parameters: Values for the task's declared parameters.
         threads: Cores to use.
     """
+    noise = checked("noise", noise, float, 0, 1)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
-        summary = playing.play(*show).summary()
-    return {"task": show.task.name, **summary, "stochastic": stochastic}
+        seeds = show.seeds[: playing.distinct(show.task, len(show.seeds), stochastic or noise > 0)]
+        summary = playing.play(*show._replace(seeds=seeds), noise).summary()
+    return {"task": show.task.name, **summary, "stochastic": stochastic, "noise": noise}
 
 
 def record(

@@ -22,10 +22,12 @@ from etude.bodies.catalogue import (
     task_name,
 )
 from etude.bodies.engine import caught_warnings
+from etude.core.curriculum import Curriculum
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
 from etude.core.run import Run
+from etude.core.seeds import generator
 from etude.core.threads import thread_budget
 from etude.reports.progress import Progress
 
@@ -56,7 +58,7 @@ def train(
     """
     started, inputs = time.monotonic(), [Path(config)] if config else []
     given = overlay(read_config(inputs[0]) if inputs else {}, settings)
-    plan = new_plan(task_name(task), recommended(task), given)
+    plan = new_plan(task_name(task), recommended(task, given.get("preset")), given)
     with ExitStack() as stack:
         sitting = _Sitting(stack, task, plan, given, started)
         run = Run(out) if out is not None else _default_run(plan, resume)
@@ -130,7 +132,9 @@ class _Sitting:
             raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
         self.plan = plan._replace(settings=dataclasses.replace(settings, envs=task.copies))
         plan.refuse_idle(given, task.actions.discrete)
-        task.set_parameters(settings.parameters)
+        Curriculum(settings, task)  # refuses a stage that cannot be
+        if settings.archive:
+            task.use_archive(settings.archive, generator(settings.seed, "archive"))
         task.practise(settings.practice > 0)
         self.judge = stack.enter_context(
             make_player(source, settings.eval_episodes, settings.parameters, self.threads)
@@ -165,6 +169,7 @@ class _Sitting:
             "practice_physics": task.practice_physics if settings.practice else None,
             "privileged_critic": settings.critic_sees == "all"
             and bool(settings.hide or task.privileged),
+            "derived_features": bool(task.features) and settings.features == "derived",
         }
         run.write_result(what | driver.result() | how)
         if report:

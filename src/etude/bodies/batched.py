@@ -3,10 +3,11 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from etude.bodies.archive import Archive
 from etude.core.task import Step, Task
 from etude.numerics.arrays import Array
 
@@ -19,6 +20,8 @@ class BatchedTask(Task):
     """
 
     horizon: int
+    drawn: ClassVar[tuple[str, ...]] = ()
+    """The arrays of `state` that an episode draws afresh even if it begins in a visited state."""
 
     def __init__(self, copies: int, threads: int = 1) -> None:
         super().__init__()
@@ -27,6 +30,7 @@ class BatchedTask(Task):
         self.age = np.zeros(copies, np.int64)
         self.state: dict[str, Array] = {"age": self.age}
         """Every array that carries over from step to step. Update them in place."""
+        self.archive: Archive | None = None
         self._low, self._high = np.array(self.actions.low), np.array(self.actions.high)
         self._steps = 0
 
@@ -53,6 +57,17 @@ class BatchedTask(Task):
         """Each copy's score, were its episode to end now."""
         return np.zeros(self.copies)
 
+    def progress(self) -> Array:
+        """How far through the skill each copy is, from 0 to 1; NaN if not worth revisiting."""
+        return self.age / self.horizon
+
+    def revisit(self, copies: Array, rng: np.random.Generator) -> None:
+        """These copies began an episode, and then `state` was set to one from the archive."""
+
+    def use_archive(self, share: float, rng: np.random.Generator) -> None:
+        kept = {name: array for name, array in self.state.items() if name not in self.drawn}
+        self.archive = Archive(kept, share, rng)
+
     def reset(self, seeds: Sequence[int]) -> Array:
         self.generators = [np.random.default_rng(seed) for seed in seeds]
         self._steps = 0
@@ -60,6 +75,8 @@ class BatchedTask(Task):
 
     def step(self, action: Array) -> Step:
         step = self.transition(action)
+        if self.archive:
+            self.archive.watch(step, self.progress())
         if step.ended.any():
             observation = self.restart(np.flatnonzero(step.ended))
             return step._replace(observation=observation)
@@ -81,18 +98,23 @@ class BatchedTask(Task):
 
     def save(self) -> dict[str, Any]:
         own = {"generators": self.generators, "parameters": self.parameters}
-        return copy.deepcopy(self.state | own)
+        archive = {"archive": self.archive.save()} if self.archive else {}
+        return copy.deepcopy(self.state | own | archive)
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, array in self.state.items():
             array[...] = state[name]
         self.generators = copy.deepcopy(state["generators"])
         self.parameters = dict(state["parameters"])
+        if self.archive:
+            self.archive.restore(copy.deepcopy(state["archive"]))
 
     def restart(self, copies: Array) -> Array:
         """Begin new episodes in these copies, and return every copy's observation."""
         self.age[copies] = 0
         self.begin(copies)
+        if self.archive and len(revisiting := self.archive.revisit(copies)):
+            self.revisit(revisiting, self.archive.rng)
         return self._columns()
 
     def _columns(self) -> Array:

@@ -9,21 +9,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from etude.bodies import myo
 from etude.bodies.arm import ArmReach
+from etude.bodies.baoding import BaodingP1, BaodingP1Aligned, BaodingP2
 from etude.bodies.batched import BatchedTask
 from etude.bodies.gym_mujoco import Ant, HalfCheetah, Hopper, Reacher, Walker2d
 from etude.bodies.pendulum import Pendulum
 from etude.core.errors import UsageError, unknown
-from etude.core.files import cache_folder
+from etude.core.files import cache_folder, read_toml
 from etude.core.task import Task
 
 TaskSource: TypeAlias = str | Callable[..., Any]
 """A built-in name, a Gymnasium id (also `module:Id`), a BatchedTask class, or a factory."""
 
-BUILT_IN: dict[str, type[BatchedTask]] = {
-    task.name: task for task in (ArmReach, Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
-}
+_MUSCLES = (ArmReach, BaodingP1, BaodingP1Aligned, BaodingP2)
+_MOTORS = (Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
+BUILT_IN: dict[str, type[BatchedTask]] = {task.name: task for task in (*_MUSCLES, *_MOTORS)}
 _FACTORY = "python "
+_PRESETS = Path(__file__).parent.parent / "presets"
 
 
 def task_name(source: TaskSource) -> str:
@@ -44,9 +47,18 @@ def _batched(source: TaskSource) -> type[BatchedTask] | None:
     return BUILT_IN.get(task_name(source))
 
 
-def recommended(source: TaskSource) -> Mapping[str, Any]:
+def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
+    """The settings that suit a task, or those of one of its presets."""
     batched = _batched(source)
-    return batched.recommended if batched else {}
+    if preset is not None:
+        offered = batched.presets if batched else ()
+        if preset not in offered:
+            raise unknown(f"preset for {task_name(source)}", preset, offered)
+        return read_toml(_PRESETS / f"{preset}.toml")
+    if batched:
+        return batched.recommended
+    is_myo = isinstance(source, str) and myo.registered(_find(source)[1])
+    return myo.RECOMMENDED if is_myo else {}
 
 
 def make_player(
@@ -110,10 +122,12 @@ def _find(name: str) -> tuple[str, str]:
     import gymnasium
 
     module, _, env_id = name.rpartition(":")
+    if module == "myosuite" or (env_id not in gymnasium.registry and myo.claims(env_id)):
+        myo.register(env_id)
     if module:
         _import_for_user(module)
     if env_id not in gymnasium.registry:
-        others = sorted(x for x in gymnasium.registry if x not in BUILT_IN)
+        others = sorted(x for x in gymnasium.registry if myo.claims(x) == myo.claims(env_id))
         hint = "For an environment that another package or file registers, write module:Id."
         raise unknown("task", env_id, [*BUILT_IN, *others], hint)
     return module, env_id

@@ -1,20 +1,22 @@
 """Any Gymnasium environment as a Task."""
 
+import dataclasses
 import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from etude.bodies.engine import mujoco
-from etude.bodies.gym_group import Group, mujoco_data
-from etude.bodies.gym_spaces import read_actions, read_observations
+from etude.bodies import myo
+from etude.bodies.engine import column_names, mujoco
+from etude.bodies.gym_group import Group, mujoco_data, time_limit
+from etude.bodies.gym_spaces import read_actions, read_observations, read_parameters
 from etude.bodies.physics import body_signals
 from etude.bodies.workers import Worker
 from etude.core.errors import RenderError, TrainingError, UsageError
-from etude.core.task import Scene, Signal, Step, Task
+from etude.core.task import Scene, Signal, Step, Task, View
 from etude.numerics.arrays import Array
 
 WORTH_A_WORKER = 4e-4
@@ -33,12 +35,16 @@ class GymnasiumTask(Task):
         workers: int | None = None,
     ) -> None:
         """There is a factory for each copy; `first` is what the first one made."""
+        self.declared = read_parameters(first, name)
         super().__init__()
         self.name, self.copies, self._steps = name, len(factories), 0
         self.observations = read_observations(first.observation_space, name)
         self.actions = read_actions(first.action_space, name)
-        if first.has_wrapper_attr("_max_episode_steps"):
-            self.horizon = first.get_wrapper_attr("_max_episode_steps")
+        self.horizon = time_limit(first)
+        if myo.made(first) and len(muscles := column_names(_model(first), "ctrl")) == len(
+            self.actions.names
+        ):
+            self.actions = dataclasses.replace(self.actions, names=tuple(muscles))
         dt = getattr(first.unwrapped, "dt", None)
         self.dt = dt if isinstance(dt, float) else None
         self.workers: list[Worker] = []
@@ -54,6 +60,7 @@ class GymnasiumTask(Task):
         self.shares = self._shares(len(self.workers))
         envs = [first, *(factories[i]() for i in self.shares[0][1:])]
         self.local = Group(envs, self.observations, self.actions)
+        self.scored = self.local.scored
 
     def _worthwhile(self, threads: int) -> int:
         """How many workers pay for themselves, judging by a few timed steps."""
@@ -92,6 +99,10 @@ class GymnasiumTask(Task):
             worker.ask(method, part)
         return [getattr(self.local, method)(parts[0]), *(w.answer() for w in self.workers)]
 
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        super().set_parameters(values)
+        self._everywhere("set_parameters", [self.parameters] * self.copies)
+
     def reset(self, seeds: Sequence[int]) -> Array:
         observation, self._steps = np.concatenate(self._everywhere("reset", seeds)), 0
         self.require_finite(observation, np.zeros(self.copies), 0)
@@ -114,11 +125,19 @@ class GymnasiumTask(Task):
 
     def scene(self) -> Scene | None:
         env = self.local.envs[0]
-        model = getattr(env.unwrapped, "model", None)
+        model = _model(env)
         if not (mujoco_data(env) and isinstance(model, mujoco.MjModel)):
             return None
+        if myo.made(env):
+            return Scene(model, _view_of_the_body(model))
         cameras = [model.camera(i).name for i in range(model.ncam)]
         return Scene(model, "track" if "track" in cameras else None)
+
+    def appearance(self) -> dict[str, Array]:
+        """MyoSuite shows goals, and varies objects, by editing its model."""
+        env = self.local.envs[0]
+        fields = ("site_pos", "body_pos", "body_quat", "geom_size") if myo.made(env) else ()
+        return {name: getattr(_model(env), name).copy() for name in fields}
 
     def picture(self) -> Array:
         env = self.local.envs[0]
@@ -135,3 +154,18 @@ class GymnasiumTask(Task):
     def close(self) -> None:
         self._stop_workers()
         self.local.close()
+
+
+def _model(env: gymnasium.Env) -> Any:
+    return getattr(env.unwrapped, "model", None)
+
+
+def _view_of_the_body(model: mujoco.MjModel) -> View:
+    """Close enough that the moving parts fill the picture, whatever scenery surrounds them."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    moving = model.body_weldid[model.geom_bodyid] > 0
+    places, sizes = data.geom_xpos[moving], model.geom_rbound[moving, None]
+    low, high = (places - sizes).min(0), (places + sizes).max(0)
+    roams = model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
+    return View(tuple((low + high) / 2), 1.2 * np.linalg.norm(high - low), 140.0, -20.0, roams)

@@ -1,11 +1,12 @@
 """Some copies of a Gymnasium environment, stepped one after another in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from etude.bodies import myo
 from etude.bodies.engine import BLOW_UPS, caught_warnings, mujoco
 from etude.core.errors import UsageError
 from etude.core.spaces import Actions, Observations
@@ -16,6 +17,11 @@ from etude.numerics.arrays import Array
 def mujoco_data(env: gymnasium.Env) -> mujoco.MjData | None:
     data = getattr(env.unwrapped, "data", None)
     return data if isinstance(data, mujoco.MjData) else None
+
+
+def time_limit(env: gymnasium.Env) -> int | None:
+    limited = env.has_wrapper_attr("_max_episode_steps")
+    return env.get_wrapper_attr("_max_episode_steps") if limited else None
 
 
 def _tuple_of(length: int, returned: Any) -> Any:
@@ -32,6 +38,15 @@ class Group:
         self, envs: Sequence[gymnasium.Env], observations: Observations, actions: Actions
     ) -> None:
         self.envs, self.observations, self.actions = envs, observations, actions
+        self.horizon = time_limit(envs[0])
+        self.scored = bool(self.horizon) and myo.made(envs[0])
+        """The score is the share of the time limit's steps on which `solved` was reported."""
+        self.solved = np.zeros(len(envs))
+        self.parameters: Mapping[str, float] = {}
+
+    def set_parameters(self, values: Sequence[Mapping[str, float]]) -> None:
+        """Attributes to set on each environment itself, under any wrappers, before it resets."""
+        self.parameters = values[0]
 
     def reset(self, seeds: Sequence[int]) -> Array:
         return np.stack([self._reset(i, seed) for i, seed in enumerate(seeds)])
@@ -43,24 +58,28 @@ class Group:
         orders = self.actions.unflatten(action).astype(self.envs[0].action_space.dtype)
         with caught_warnings() as blow_ups:
             for i, env in enumerate(self.envs):
-                seen, paid, terminated[i], truncated[i], _ = _tuple_of(5, env.step(orders[i]))
+                seen, paid, terminated[i], truncated[i], info = _tuple_of(5, env.step(orders[i]))
                 reached[i], reward[i : i + 1] = self._columns(seen), paid
+                if self.scored:
+                    self.solved[i] += bool(np.all(info.get("solved", False)))
                 if blow_ups:
                     diverged[i] = True
                     blow_ups.clear()
         reached[diverged], reward[diverged], terminated[diverged] = 0, 0, False
         ended, observation = terminated | truncated | diverged, reached.copy()
+        score = self.solved * ~diverged / (self.horizon or 1)
         for i in np.flatnonzero(ended).tolist():
             observation[i] = self._reset(i, None)
-        return Step(
-            observation, reached, reward, terminated, ended, ~diverged, diverged, np.zeros(n)
-        )
+        return Step(observation, reached, reward, terminated, ended, ~diverged, diverged, score)
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
     def _reset(self, i: int, seed: int | None) -> Array:
+        self.solved[i] = 0
+        for name, value in self.parameters.items():
+            setattr(self.envs[i].unwrapped, name, value)
         observation, _ = _tuple_of(2, self.envs[i].reset(seed=seed))
         if data := mujoco_data(self.envs[i]):
             data.warning.number[BLOW_UPS] = 0  # MuJoCo warns only while the count is 0

@@ -1,12 +1,13 @@
-"""Gymnasium's spaces, in etude's terms."""
+"""An environment's spaces and parameters, in etude's terms."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
 
 from etude.core.errors import UsageError
 from etude.core.spaces import Actions, Observations, Part
+from etude.core.task import Parameter
 
 MAX_OBSERVATIONS = 10_000
 
@@ -64,3 +65,17 @@ def read_actions(space: spaces.Space, task: str) -> Actions:
         )
     names = tuple(f"action.{i}" for i in range(len(low)))
     return Actions(names, tuple(low.tolist()), tuple(high.tolist()), space.shape)
+
+
+def read_parameters(env: Env, task: str) -> dict[str, Parameter]:
+    """Attributes of the environment itself that its metadata offers, with their bounds."""
+    try:
+        return {
+            name: Parameter(float(getattr(env.unwrapped, name)), float(low), float(high), "")
+            for name, (low, high) in env.metadata.get("etude.parameters", {}).items()
+        }
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UsageError(
+            f'{task} declares its parameters wrongly ({error}). metadata["etude.parameters"] must '
+            "map names of the unwrapped environment's numeric attributes to (low, high)."
+        ) from error

@@ -32,6 +32,7 @@ class Pendulum(BatchedTask):
     observations = Observations.vector(["cos.angle", "sin.angle", "qvel.angle"])
     actions = Actions.vector(["torque"], -2.0, 2.0)
     declared: ClassVar = {"g": Parameter(10.0, 0, 100, "Gravity, m/s^2.")}
+    drawn = ("gravity",)
     recommended: ClassVar = {
         "eval_episodes": 50,
         "test_episodes": 200,

@@ -73,6 +73,13 @@ class MujocoTask(BatchedTask):
         self.batch.reset(copies, stage=mujoco.mjtStage.mjSTAGE_NONE)
         for copy in copies:
             self.start(copy, self.generators[copy])
+        self.settle(copies)
+
+    def revisit(self, copies: Array, rng: np.random.Generator) -> None:
+        self.settle(copies)
+
+    def settle(self, copies: Array) -> None:
+        """Bring what is derived from these copies' states up to date, after they were written."""
         self.batch.forward(copies, mujoco.mjtStage.mjSTAGE_POS)
 
     def advance(self, action: Array) -> Array:

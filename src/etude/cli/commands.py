@@ -42,6 +42,8 @@ def _setting_flags() -> list[tuple[str, Any, Any]]:
     flags = {}
     for kind in ALGORITHMS.values():
         for field in dataclasses.fields(kind):
+            if field.name == "curriculum":  # tables within tables belong in a file
+                continue
             owners = [name for name, x in ALGORITHMS.items() if field.name in x.names()]
             only = f"({owners[0]}) " if len(owners) < len(ALGORITHMS) else ""
             described = arg(help=only + field.metadata["help"], help_behavior_hint="")
@@ -73,7 +75,7 @@ class Resume(Learning):
 @dataclass(kw_only=True)
 class Playing(Command):
     policy: Positional[Annotated[str, arg(metavar="POLICY")]]
-    """A run folder or a policy file."""
+    """A run folder, a policy file, or the name of a shipped expert."""
     task: str | None = None
     """Where to play it; where it was trained, if unset."""
     seed: int = 0
@@ -91,6 +93,8 @@ class Eval(Playing):
     """Score a policy on fresh episodes."""
 
     episodes: int = 100
+    noise: float = 0.0
+    """Disturb each action by this sd; 1 is half the action range."""
 
 
 @dataclass(kw_only=True)

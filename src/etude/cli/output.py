@@ -26,6 +26,8 @@ def as_text(result: Mapping[str, Any]) -> str:
     if "tasks" in result:
         return _task_table(result["tasks"])
     lines = {name: _estimate(result, name) for name in ("score", "return") if name in result}
+    if noisy := result.get("with_noise"):
+        lines["noisy"] = _estimate(noisy, "score" if "score" in noisy else "return")
     if result.get("diverged"):
         lines["diverged"] = f"{result['diverged']} episodes, which ended there"
     if "steps" in result:
@@ -40,17 +42,19 @@ def as_text(result: Mapping[str, Any]) -> str:
 
 
 def _estimate(result: Mapping[str, Any], name: str) -> str:
-    interval = "95% interval, " if result[f"{name}_interval"] else ""
-    return f"{estimate(result, name)}  [{interval}{result['episodes']} fresh episodes]"
+    many = f"95% interval, {result['episodes']} fresh episodes"
+    return f"{estimate(result, name)}  [{many if result[f'{name}_interval'] else 'one episode'}]"
 
 
 def _task_table(tasks: Mapping[str, Any]) -> str:
-    line = "{:<16}{:>12}{:>9}  {:<22}{}".format
+    line = "{:<20}{:>12}{:>9}  {:<22}{}".format
     rows = [line("task", "observations", "actions", "by default", "")]
     for name, x in tasks.items():
         sizes, default = (
-            (len(x["observations"]), len(x["actions"])),
+            (len(x["observations"]) or "", len(x["actions"]) or ""),
             f"{x['algo']}, {x['steps']:,} steps",
         )
         rows.append(line(name, *sizes, default, x["description"]))
-    return "\n".join([*rows, "", "Any other Gymnasium id works too, also as module:Id."])
+    missing = [x["missing"] for x in tasks.values() if "missing" in x][:1]
+    others = "Any other Gymnasium or MyoSuite id works too, also as module:Id."
+    return "\n".join([*rows, "", *missing, others])

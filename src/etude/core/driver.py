@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from etude.core.checkpoint import load_checkpoint, save_checkpoint
-from etude.core.episodes import play
+from etude.core.curriculum import Curriculum, Standing
+from etude.core.episodes import Outcomes, distinct, play
 from etude.core.errors import UsageError
 from etude.core.interrupts import deferred_signals
 from etude.core.learner import Learner, Samples
@@ -34,6 +35,7 @@ class Ledger:
     best: int = 0
     """The step of the best snapshot."""
     best_rank: list[float] = field(default_factory=list)
+    standing: Standing = field(default_factory=Standing)
 
 
 class Status(NamedTuple):
@@ -43,6 +45,7 @@ class Status(NamedTuple):
     spent: int
     unit: str
     row: dict[str, float]
+    new_stage: bool
 
 
 class Driver:
@@ -65,6 +68,8 @@ class Driver:
         self.task, self.judge = task, judge
         self.columns = [learner.unit, "seconds", *learner.metrics, "eval_return"]
         self.columns += ["eval_score"] * task.scored
+        self.curriculum = Curriculum(settings, task)
+        self.columns += ["stage"] * bool(settings.curriculum)
         self.state, self.ledger = learner.init(), Ledger()
         if run.checkpoint_file.exists():
             self._restore()
@@ -96,20 +101,37 @@ class Driver:
 
     def result(self) -> dict[str, Any]:
         """Score the best snapshot on episodes that had no part in choosing it."""
-        seeds = episode_seeds(self.settings.seed, "test", self.settings.test_episodes)
-        return {
+        policy, count, noise = (
+            self.run.policy,
+            self.settings.test_episodes,
+            self.settings.eval_noise,
+        )
+        result = {
             self.learner.unit: self.spent,
             "seconds": round(self.ledger.seconds, 3),
-            **play(self.judge, self.run.policy, seeds).summary(),
+            **self._play(policy, "test", count, 0.0).summary(),
             "best_at": self.ledger.best,
             "evaluation_steps": self.ledger.evaluation_steps,
         }
+        if noise:
+            result["with_noise"] = self._play(policy, "test", count, noise).summary()
+        if self.settings.curriculum:
+            result["stages_began"] = self.ledger.standing.began
+        return result
+
+    def _play(self, policy: Policy, purpose: str, episodes: int, noise: float) -> Outcomes:
+        seeds = episode_seeds(
+            self.settings.seed, purpose, distinct(self.judge, episodes, noise > 0)
+        )
+        return play(self.judge, policy, seeds, noise=noise)
 
     def _advance(self, show: Callable[[Status], None]) -> None:
-        before = self.progress()
+        before, spent = self.progress(), self.spent
         self.task.practise(before < self.settings.practice)
         self.state, samples = self.learner.step(self.state, before)
         self._accumulate(samples)
+        stage = len(self.ledger.standing.began)
+        passed = self.curriculum.advance(self.ledger.standing, spent, self.spent, samples)
         self.ledger.seconds = time.monotonic() - self.origin
         now = self.progress()
 
@@ -117,9 +139,9 @@ class Driver:
             return int(now * marks) > int(before * marks)
 
         evaluating = crossed(self.settings.evaluations)
-        if evaluating or crossed(LOG_ROWS):
-            row = self._log(self._evaluate() if evaluating else {})
-            show(Status(now, self.spent, self.learner.unit, row))
+        if evaluating or passed or crossed(LOG_ROWS):
+            row = self._log({"stage": stage} | (self._evaluate() if evaluating else {}))
+            show(Status(now, self.spent, self.learner.unit, row, passed))
         if evaluating or time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
             self._save()
 
@@ -128,22 +150,27 @@ class Driver:
             total, count = self.ledger.sums.get(name, (0.0, 0))
             self.ledger.sums[name] = [total + float(np.sum(values)), count + np.size(values)]
 
-    def _log(self, evaluation: dict[str, float]) -> dict[str, float]:
+    def _log(self, extra: dict[str, float]) -> dict[str, float]:
         means = {name: total / count for name, (total, count) in self.ledger.sums.items() if count}
-        row = {"seconds": self.ledger.seconds} | means | evaluation
+        row = {"seconds": self.ledger.seconds} | means | extra
         cells = [f"{row[name]:.6g}" if name in row else "" for name in self.columns[1:]]
         self.ledger.metrics_bytes = self.run.append_metrics([self.spent, *cells])
         self.ledger.sums = {}
         return row
 
-    def _snapshot(self) -> Policy:
+    def _policy(self) -> Policy:
+        """The learner's, for the task as it was given, whatever training has made of it."""
         policy = self.learner.policy(self.state)
+        return replace(policy, parameters=dict(self.judge.parameters))
+
+    def _snapshot(self) -> Policy:
+        policy = self._policy()
         policy.save(self.run.snapshot_file(self.spent), self.learner.critic(self.state))
         return policy
 
     def _evaluate(self) -> dict[str, float]:
-        seeds = episode_seeds(self.settings.seed, "evaluation", self.settings.eval_episodes)
-        outcomes = play(self.judge, self._snapshot(), seeds)
+        count, noise = self.settings.eval_episodes, self.settings.eval_noise
+        outcomes = self._play(self._snapshot(), "evaluation", count, noise)
         measured = {"eval_return": float(outcomes.returns.mean())}
         if outcomes.scores is not None:
             measured["eval_score"] = float(outcomes.scores.mean())
@@ -157,7 +184,9 @@ class Driver:
 
     def _prepare_folder(self) -> None:
         self.run.rewind(self.spent, self.ledger.metrics_bytes)
-        if not (self.run.metrics_file.exists() and self.run.metrics_file.stat().st_size):
+        if self.run.metrics_file.exists() and self.run.metrics_file.stat().st_size:
+            self.columns = self.run.columns
+        else:
             self.ledger.metrics_bytes = self.run.append_metrics(self.columns)
         if not self.run.checkpoint_file.exists():
             self._snapshot()
@@ -172,14 +201,18 @@ class Driver:
         save_checkpoint(self.run.checkpoint_file, self._tree(), asdict(self.ledger))
         best = self.run.snapshot_file(self.ledger.best)
         if not self.ledger.best_rank:  # nothing has been evaluated yet
-            self.learner.policy(self.state).save(self.run.policy_file)
+            self._policy().save(self.run.policy_file)
         elif best.exists():  # snapshots may have been deleted to save space
             Policy.load(best).save(self.run.policy_file)
         self.saved_at = time.monotonic()
 
     def _restore(self) -> None:
         tree, ledger = load_checkpoint(self.run.checkpoint_file, self._tree())
-        self.state, self.ledger = tree["learner"], Ledger(**ledger)
+        standing = Standing(**ledger.pop("standing", {}))
+        self.state, self.ledger = tree["learner"], Ledger(**ledger, standing=standing)
+        if len(standing.began) > len(self.curriculum.values):
+            raise UsageError(f"{self.run.config_file} has lost stages that the run has passed.")
+        self.curriculum.enter(len(standing.began) - 1)
         if tree["task"] is None:
             self.state = self.learner.restart_episodes(self.state)
         else:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from etude.core.errors import TrainingError
+from etude.core.errors import TrainingError, UsageError
 from etude.core.policy import Policy
 from etude.core.recording import Recording
+from etude.core.seeds import generator
+from etude.core.spaces import Actions
 from etude.core.task import Signal, Step, Task
 from etude.numerics.arrays import Array
 from etude.numerics.statistics import mean_interval
@@ -44,16 +46,19 @@ def play(
     policy: Policy,
     seeds: Sequence[int],
     rng: np.random.Generator | None = None,
+    noise: float = 0.0,
     watch: Callable[[dict[str, Signal], Array], None] | None = None,
     look: Callable[[Array], dict[str, Signal]] | None = None,
     most_steps: int | None = None,
 ) -> Outcomes:
     """Play each seed's first episode to its end, so that short episodes are not favoured.
 
+    `noise` is the sd of a disturbance to each action, as a share of half its range.
     `watch` is given each step's signals, and each copy's episode number (-1 if it is idle).
     `look(action)` adds signals that must be taken before the action is applied.
     """
     policy.require_fit(task)
+    disturb = _disturbance(task.actions, noise, generator(seeds[0], "disturbance"))
     n, waves = task.copies, []
     for first in range(0, len(seeds), n):
         episode = np.arange(first, first + n)
@@ -66,7 +71,7 @@ def play(
             if not np.isfinite(outputs["action"]).all():
                 raise TrainingError(f"The policy's action is not finite at step {t} of an episode.")
             body = look(outputs["action"]) if look else {}
-            step = task.step(outputs["action"])
+            step = task.step(disturb(outputs["action"]))
             counted, ending = running & step.valid, running & step.ended
             if watch:
                 told = _signals(task, observation, outputs, step) | body
@@ -83,6 +88,23 @@ def play(
         np.concatenate(x)[: len(seeds)] for x in zip(*waves, strict=True)
     )
     return Outcomes(returns, lengths, diverged, scores if task.scored else None)
+
+
+def _disturbance(
+    actions: Actions, noise: float, rng: np.random.Generator
+) -> Callable[[Array], Array]:
+    if not noise:
+        return lambda action: action
+    if actions.discrete:
+        raise UsageError("Noise cannot be added to discrete actions. Leave it at 0.")
+    low, high = np.array([actions.low, actions.high], np.float32)
+    sd = noise * (high - low) / 2
+    return lambda action: np.clip(action + sd * rng.standard_normal(action.shape, "f"), low, high)
+
+
+def distinct(task: Task, episodes: int, by_chance: bool) -> int:
+    """How many of these episodes are worth playing: repeats of one would feign certainty."""
+    return episodes if task.varies or by_chance else 1
 
 
 def _signals(
@@ -117,7 +139,7 @@ def record(
                 names[name] = tuple(signal.names)
             rows[name].append(signal.values[active])
 
-    lengths = play(task, policy, seeds, rng, keep, task.signals).lengths
+    lengths = play(task, policy, seeds, rng, watch=keep, look=task.signals).lengths
     order = np.argsort(np.concatenate(episodes), kind="stable")
     signals = {name: np.concatenate(rows.pop(name))[order] for name in names}
     return Recording(signals, names, tuple(lengths.tolist()), task.name, task.dt)

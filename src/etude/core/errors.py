@@ -16,6 +16,10 @@ class UsageError(EtudeError, ValueError):
     status = 2
 
 
+class MissingExtraError(UsageError):
+    """An optional package is not installed."""
+
+
 class TrainingError(EtudeError, RuntimeError):
     """Learning cannot go on. The last checkpoint is intact."""
 

@@ -7,6 +7,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -80,6 +81,12 @@ class Run:
             return {name: np.array([float(row[name] or "nan") for row in rows]) for name in columns}
 
     @property
+    def columns(self) -> list[str]:
+        """The header of metrics.csv."""
+        with files.reading(self.metrics_file, "metrics"):
+            return self.metrics_file.read_text(encoding="utf-8-sig").splitlines()[0].split(",")
+
+    @property
     def snapshots(self) -> dict[int, Path]:
         """Policy files from novice to expert, by the step at which each was taken."""
         found = sorted((self.path / "snapshots").glob("[0-9]" * 12 + ".safetensors"))
@@ -135,11 +142,12 @@ class Run:
 
     def note_start(self, threads: int, inputs: Sequence[Path]) -> None:
         """Add this start's package versions and input hashes to provenance.jsonl."""
+        packages = [*_PACKAGES, *["myosuite"] * ("myosuite" in sys.modules)]
         entry = {
             "python": platform.python_version(),
             "platform": platform.platform(),
             "threads": threads,
-            "packages": {name: importlib.metadata.version(name) for name in _PACKAGES},
+            "packages": {name: importlib.metadata.version(name) for name in packages},
             "inputs": {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in inputs},
         }
         path = self.path / "provenance.jsonl"

@@ -40,7 +40,24 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that have a value."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: _plain(value) for name, value in vars(self).items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.to_dict() if isinstance(value, Settings) else value
+
+
+def spelled(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A table whose keys may be in any letter case, or hyphenated as flags are."""
+    names: dict[str, Any] = {}
+    for key, value in table.items():
+        name = str(key).lower().replace("-", "_")
+        if name in names:
+            raise UsageError(f"{name!r} is set twice. Remove one.")
+        names[name] = value
+    return names
 
 
 def checked(name: str, value: Any, kind: Any, low: float, high: float, strict: bool = False) -> Any:
@@ -49,11 +66,13 @@ def checked(name: str, value: Any, kind: Any, low: float, high: float, strict: b
     if origin in (types.UnionType, typing.Union):
         return None if value is None else checked(name, value, options[0], low, high, strict)
     if origin is Literal:
-        if value not in options:
+        if str(value).lower() not in options:
             raise unknown(name, value, options)
-        return value
+        return str(value).lower()
     if origin is tuple:
         items = value if isinstance(value, list | tuple) else [value]
+        if options[0] is CurriculumStage:
+            return tuple(_stage(number, item) for number, item in enumerate(items, 1))
         return tuple(checked(name, item, options[0], low, high, strict) for item in items)
     if origin is dict:
         if not isinstance(value, Mapping):
@@ -80,6 +99,38 @@ def _number(name: str, value: Any, kind: type, low: float, high: float, strict: 
 
 
 @dataclass(frozen=True, kw_only=True)
+class CurriculumStage(Settings):
+    """What a stage changes, on top of the stages before; and when it ends, whichever is first."""
+
+    name: str | None = setting(None, "For the report.")
+    parameters: dict[str, float] = setting({}, "New values of the task's parameters.")  # noqa: RUF009
+    shaping: dict[str, float] = setting({}, "New weights of the shaped reward.")  # noqa: RUF009
+    steps: int | None = setting(None, "End after this many steps in the stage.", 1)
+    score: float | None = setting(None, "End when training episodes score this much.", 0, 1)
+    mean_return: float | None = setting(None, "End when they earn this much of the task's reward.")
+    episodes: int = setting(100, "How many of the latest episodes are averaged.", 1, 10_000)
+
+    @property
+    def endless(self) -> bool:
+        return self.steps is None and self.score is None and self.mean_return is None
+
+
+def _stage(number: int, given: Any) -> CurriculumStage:
+    if isinstance(given, CurriculumStage):
+        return given
+    try:
+        if not isinstance(given, Mapping):
+            raise UsageError(f"it must be a table, under [[curriculum]], not {given!r}.")
+        values = spelled(given)
+        for key in values.keys() - CurriculumStage.names():
+            hint = "The task's parameters go in a table: parameters = { NAME = VALUE }."
+            raise unknown("key", key, CurriculumStage.names(), hint)
+        return CurriculumStage(**values)
+    except UsageError as error:
+        raise UsageError(f"Stage {number} of the curriculum: {error}") from error
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings):
     """What every learner's run needs."""
 
@@ -96,11 +147,29 @@ class RunSettings(Settings):
         None, "Processes that help step a Gymnasium environment; measured, if unset.", 0, 1024
     )
     parameters: dict[str, float] = setting({}, "Declared by the task: NAME VALUE ...")  # noqa: RUF009
+    preset: str | None = setting(None, "A published recipe, in place of the task's own settings.")
+    training_parameters: dict[str, float] = setting(  # noqa: RUF009
+        {}, "Values that hold in training, but not in evaluation: NAME VALUE ..."
+    )
+    shaping: dict[str, float] = setting(  # noqa: RUF009
+        {}, "Learn from these weighted terms, not the task's reward: TERM WEIGHT ..."
+    )
+    curriculum: tuple[CurriculumStage, ...] = setting((), "Stages of training; in a config file.")
+    archive: float = setting(
+        0.0, "Share of training episodes that begin in a visited state.", 0, 0.99
+    )
     practice: float = setting(0.0, "Share of the budget spent first on cheaper physics.", 0, 1)
     cut_episodes: int | None = setting(
         None, "End training episodes after this many steps. Evaluation plays them whole.", 1
     )
     evaluations: int = setting(10, "Evaluations during the run; each keeps a snapshot.", 1, 1000)
     eval_episodes: int = setting(10, "Episodes in each evaluation.", 1, 100_000)
+    eval_noise: float = setting(
+        0.0, "Noise added to actions in evaluations; 1 is half the action range.", 0, 1
+    )
     test_episodes: int = setting(20, "Fresh episodes that score the best snapshot.", 1, 100_000)
     checkpoint_seconds: float = setting(60.0, "Longest wait between checkpoints.", 0)
+
+    @property
+    def shaped(self) -> bool:
+        return bool(self.shaping) or any(stage.shaping for stage in self.curriculum)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from etude.numerics import layers
+from etude.numerics import layers, orbit
 from etude.numerics.arrays import Array, Namespace, Weights
 from etude.numerics.exploration import EXPLORATIONS
 
@@ -72,6 +72,10 @@ KINDS = {
     "lstm": Kind(
         lambda xp, stage, x, memory, rng: layers.lstm(xp, stage.arrays, x, memory),
         lambda stage: 2 * len(stage.arrays["recurrent"]),
+    ),
+    "baoding": Kind(
+        lambda xp, stage, x, memory, rng: orbit.features(xp, stage.arrays, x, memory),
+        lambda stage: orbit.MEMORY,
     ),
     "explore": Kind(_explore),
     "bound": _plain(_bound),

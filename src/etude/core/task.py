@@ -9,6 +9,7 @@ import numpy as np
 from etude.core.errors import RenderError, TrainingError, UsageError, unknown
 from etude.core.settings import checked
 from etude.core.spaces import Actions, Observations
+from etude.core.stages import Stage
 from etude.numerics.arrays import Array
 
 
@@ -36,7 +37,10 @@ class Step(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """A number in the task that users and curricula may move."""
+    """A number in the task that users and curricula may move.
+
+    One named `x_min` may never exceed one named `x_max`.
+    """
 
     default: float
     low: float
@@ -50,11 +54,30 @@ class Signal(NamedTuple):
     """(copies, len(names))"""
 
 
+class Features(NamedTuple):
+    """A better form of the observations to learn from. It becomes the policy's first stage."""
+
+    names: tuple[str, ...]
+    stage: Stage
+    """Gives those columns, and passes on any that follow the observations."""
+
+
+class View(NamedTuple):
+    """Where MuJoCo's free camera stands."""
+
+    lookat: tuple[float, ...]
+    distance: float
+    azimuth: float
+    elevation: float
+    follows: bool = False
+    """Keep the first body's place on the floor in the middle."""
+
+
 class Scene(NamedTuple):
     """A MuJoCo model that shows the task, posed by its `position` and `mocap` signals."""
 
     model: Any
-    camera: str | None = None
+    camera: str | View | None = None
 
 
 class Task(ABC):
@@ -66,6 +89,7 @@ class Task(ABC):
     actions: Actions
     privileged: tuple[str, ...] = ()
     """Columns that only a critic may see."""
+    features: Features | None = None
     horizon: int | None = None
     """The most steps in an episode, if known."""
     dt: float | None = None
@@ -74,12 +98,25 @@ class Task(ABC):
     practice_physics: str | None = None
     """What `practise` switches to, in words, if the task has cheaper physics."""
 
-    declared: ClassVar[Mapping[str, Parameter]] = {}
+    declared: Mapping[str, Parameter] = {}
+    declared_terms: ClassVar[Mapping[str, str]] = {}
+    """What each of `terms` measures."""
+    presets: ClassVar[tuple[str, ...]] = ()
+    """Published recipes that suit the task, each a file in `etude/presets`."""
     recommended: ClassVar[Mapping[str, Any]] = {}
     """Settings that suit the task. A table named after an algorithm or net applies only to it."""
 
     def __init__(self) -> None:
         self.parameters = {name: parameter.default for name, parameter in self.declared.items()}
+        self.terms: dict[str, Array] = {}
+        """Measures of the last step, for each copy, that a shaped reward may weigh."""
+        self.shaping: dict[str, float] = {}
+        """Their weights; see `core.shaping`."""
+
+    @property
+    def varies(self) -> bool:
+        """False if every seed gives the same episode."""
+        return True
 
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> Array:
@@ -91,11 +128,23 @@ class Task(ABC):
 
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Move declared parameters. Each copy takes them up at its next episode."""
+        moved = dict(self.parameters)
         for name, value in values.items():
             if name not in self.declared:
                 raise unknown(f"parameter of {self.name}", name, self.declared)
             bounds = self.declared[name]
-            self.parameters[name] = checked(name, value, float, bounds.low, bounds.high)
+            moved[name] = checked(name, value, float, bounds.low, bounds.high)
+        for least in (name for name in moved if name.endswith("_min")):
+            most = least.removesuffix("min") + "max"
+            if moved[least] > moved.get(most, np.inf):
+                raise UsageError(
+                    f"{least} ({moved[least]:g}) is above {most} ({moved[most]:g}). Set them both."
+                )
+        self.parameters = moved
+
+    def use_archive(self, share: float, rng: np.random.Generator) -> None:
+        """From now on, begin this share of episodes in states that were visited before."""
+        raise UsageError(f"The states of {self.name} cannot be saved, so set archive = 0.")
 
     def practise(self, on: bool) -> None:
         """Switch between cheaper physics and the true physics."""
@@ -118,6 +167,10 @@ class Task(ABC):
 
     def scene(self) -> Scene | None:
         return None
+
+    def appearance(self) -> dict[str, Array]:
+        """Fields of the scene's model as they are now in the first copy, if they ever change."""
+        return {}
 
     def picture(self) -> Array:
         """The first copy as RGB pixels, for a task that has no scene."""

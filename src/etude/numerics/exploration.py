@@ -174,6 +174,21 @@ EXPLORATIONS: dict[str, Exploration] = {
 }
 
 
+class Drift:
+    """Stands in for a generator. Each draw is still standard normal, but follows on from the last.
+
+    This is an Ornstein-Uhlenbeck process whose successive values have correlation `persistence`.
+    """
+
+    def __init__(self, rng: np.random.Generator, persistence: float, last: Array) -> None:
+        self.rng, self.persistence, self.last = rng, persistence, last
+
+    def standard_normal(self, shape: tuple[int, ...], dtype: type) -> Array:
+        fresh = math.sqrt(1 - self.persistence**2) * self.rng.standard_normal(shape, np.float32)
+        self.last = (self.persistence * self.last + fresh).astype(dtype)
+        return self.last
+
+
 def log_tanh_slope(xp: Namespace, x: Array) -> Array:
     """log(1 - tanh(x)^2), without overflow."""
     return 2 * (math.log(2) - xp.abs(x) - xp.log1p(xp.exp(-2 * xp.abs(x))))

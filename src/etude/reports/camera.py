@@ -2,13 +2,20 @@
 
 import copy
 from collections.abc import Mapping
+from typing import Any
 
 from etude.bodies.engine import mujoco
-from etude.core.task import Scene
+from etude.core.task import Scene, Task, View
 from etude.numerics.arrays import Array
 
-POSE = ("position", "mocap", "activation")
+_FIELDS = {"position": "qpos", "mocap": "mocap_pos", "activation": "act"}
 """The signals that decide how a body looks."""
+
+
+def pose_of(task: Task, action: Array) -> dict[str, Array]:
+    """All that a camera needs to draw the task's first copy as it is now."""
+    signals = task.signals(action)
+    return {x: signals[x].values[0] for x in _FIELDS if x in signals} | task.appearance()
 
 
 class Camera:
@@ -19,15 +26,23 @@ class Camera:
         model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
         model.vis.quality.numslices, model.vis.quality.numstacks = 16, 8
         model.vis.quality.numquads = 1
-        self.data, self.view = mujoco.MjData(model), scene.camera or -1
+        self.data = mujoco.MjData(model)
+        self.view: Any = scene.camera or -1
+        self.follows = False
+        if isinstance(scene.camera, View):
+            self.view = mujoco.MjvCamera()
+            view = self.view
+            view.lookat, view.distance, view.azimuth, view.elevation, self.follows = scene.camera
         self.renderer = mujoco.Renderer(model, height, width)
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
             self.renderer.scene.flags[flag] = False
 
     def picture(self, pose: Mapping[str, Array]) -> Array:
-        for signal, field in zip(POSE, ("qpos", "mocap_pos", "act"), strict=True):
-            if signal in pose:
-                getattr(self.data, field).flat = pose[signal]
+        for name, values in pose.items():
+            owner, field = (self.data, _FIELDS[name]) if name in _FIELDS else (self.model, name)
+            getattr(owner, field).flat = values
+        if self.follows:
+            self.view.lookat[:2] = self.data.qpos[:2]
         mujoco.mj_fwdPosition(self.model, self.data)
         self.renderer.update_scene(self.data, self.view)
         return self.renderer.render()

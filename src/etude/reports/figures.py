@@ -77,6 +77,21 @@ def learning_curves(runs: Sequence[Metrics]) -> str:
     return out.getvalue()
 
 
+def curriculum(metrics: Metrics) -> str:
+    """The stage, and how training episodes fared in it. Grey lines mark where stages ended."""
+    names = ["stage", "score" if "score" in metrics else "return", "length"]
+    x = next(iter(metrics))
+    with _panels(3, 3, 2.4, out := io.StringIO()) as panels:
+        for panel, name in zip(panels, names, strict=True):
+            panel.set_title(name)
+            for end in metrics[x][:-1][np.diff(metrics["stage"]) > 0]:
+                panel.axvline(end, color="#dddddd", linewidth=0.8)
+            style = "steps-pre" if name == "stage" else "default"
+            _curve(panel, metrics, x, name, color=colour(0), drawstyle=style)
+        panels[0].yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    return out.getvalue()
+
+
 def health(runs: Sequence[Metrics], names: Sequence[str]) -> str:
     with _panels(len(names), 4, 2.2, out := io.StringIO()) as panels:
         for panel, name in zip(panels, names, strict=True):
@@ -93,6 +108,8 @@ def motion_columns(recording: Recording) -> tuple[str, list[int]]:
     # A free body's place on the floor comes first, and would dwarf its joints.
     swing = np.ptp(recording[signal], axis=0)
     joints = [i for i in range(count) if signal != "position" or swing[i] < 20 or count == 1]
+    if count > 3 * _MOST_LINES:  # of many joints, those that do the most
+        joints = sorted(sorted(joints, key=lambda i: recording[signal][:, i].std())[-_MOST_LINES:])
     return signal, (joints or list(range(count)))[-_MOST_LINES:]
 
 

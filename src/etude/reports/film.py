@@ -23,7 +23,7 @@ from etude.core.errors import RenderError
 from etude.core.policy import Policy
 from etude.core.task import Scene, Signal, Task
 from etude.numerics.arrays import Array
-from etude.reports.camera import POSE, Camera
+from etude.reports.camera import Camera, pose_of
 
 FRAME_RATE = 20
 FORMATS = {
@@ -68,9 +68,7 @@ def shoot(
 
     def look(action: Array) -> dict[str, Signal]:
         if next(clock) % stride == 0:
-            signals = task.signals(action)
-            pose = {name: signals[name].values[0] for name in POSE if name in signals}
-            frames.append(pose if scene else task.picture())
+            frames.append(pose_of(task, action) if scene else task.picture())
         return {}
 
     for seed in seeds:

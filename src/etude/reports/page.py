@@ -8,9 +8,11 @@ from etude.core.errors import RenderError
 from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.reports import figures
+from etude.reports.account import method, stages
 from etude.reports.numbers import estimate
 
 HEALTH = {
+    "shaped_return": "A training episode's sum of the shaped reward, which the learner follows.",
     "length": "Steps in a training episode.",
     "diverged": "Share of episodes in which the simulation blew up. It should stay at 0.",
     "entropy": "How widely the policy explores, in nats.",
@@ -48,12 +50,13 @@ def run_page(run: Run, motion: Mapping[str, Recording], footage: Callable[[], by
     return _page(
         f"{config['task']}: {config.get('algo')}",
         _results([run]),
-        _note(_method(run)),
+        _note(method(run)),
         f"<h2>From novice to expert</h2>{video}{plots}",
         curves,
+        _curriculum(run),
         health,
         "<h2>Settings</h2><details><summary>config.toml</summary>",
-        _table(["setting", "value"], config.items()),
+        _table(["setting", "value"], (x for x in config.items() if x[0] != "curriculum")),
         "</details>",
     )
 
@@ -88,31 +91,6 @@ def _results(runs: Sequence[Run]) -> str:
     )
 
 
-def _method(run: Run) -> str:
-    """What the figures mean, and any help that training had."""
-    if not run.result_file.exists():
-        return "This run has not finished. The expert below is its best policy so far."
-    config, result = run.config, run.result
-    text = (
-        f"The best snapshot, from step {result['best_at']:,}, acting without noise on the task's "
-        f"true physics, over {result['episodes']} episodes that had no part in choosing it."
-    )
-    if result["diverged"]:
-        text += f" The simulation diverged in {result['diverged']} of them, which ended there."
-    if result["practice_physics"]:
-        text += (
-            f" The first {config['practice']:.0%} of training used cheaper physics "
-            f"({result['practice_physics']} for each step)."
-        )
-    if "cut_episodes" in config:
-        text += f" Training episodes were cut at {config['cut_episodes']} steps, so they earn less."
-    if config.get("hide"):
-        text += f" The policy did not see {', '.join(config['hide'])}."
-    if result["privileged_critic"]:
-        text += " The critic saw more than the policy."
-    return text
-
-
 def _curves(runs: Sequence[Run]) -> str:
     if not any(run.metrics for run in runs):
         return _note("Nothing has been logged yet.")
@@ -122,6 +100,14 @@ def _curves(runs: Sequence[Run]) -> str:
         + (_key(run.path for run in runs) if len(runs) > 1 else "")
         + _figure(figures.learning_curves([run.metrics for run in runs]), "learning curves")
     )
+
+
+def _curriculum(run: Run) -> str:
+    if "stage" not in run.metrics:
+        return ""
+    figure = _figure(figures.curriculum(run.metrics), "progress through the curriculum")
+    table = _table(["stage", "began at step", "sets", "ends on"], stages(run))
+    return f"<h2>Curriculum</h2>{figure}{table}"
 
 
 def _health(runs: Sequence[Run]) -> str:

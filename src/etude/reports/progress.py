@@ -47,7 +47,9 @@ class Progress:
             left = f"{datetime.timedelta(seconds=round(pace * (1 - status.progress)))} left"
         news = f"{status.progress:4.0%}  {self.latest}{left}"
         self.bar.update(self.job, completed=status.progress, news=news)
+        where = f"{status.progress:4.0%} {status.spent:>12,} {status.unit}"
+        if status.new_stage:
+            self.say(f"{where}  stage {row['stage']} of the curriculum is over")
         if "eval_return" in row:
             score = f"  score {row['eval_score']:.2f}" if "eval_score" in row else ""
-            where = f"{status.progress:4.0%} {status.spent:>12,} {status.unit}"
             self.say(f"{where}  evaluation return {row['eval_return']:,.1f}{score}  {left}")

@@ -10,13 +10,15 @@ from etude.core.errors import TrainingError, UsageError, unknown
 from etude.core.learner import Samples
 from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds, generator
-from etude.core.stages import KINDS, Stage, memory_size
+from etude.core.shaping import shaped_reward
+from etude.core.stages import KINDS, Stage, memory_size, run_stages
 from etude.core.task import Step, Task
 from etude.core.trees import leaves, to_numpy
 from etude.methods.rl.networks import Network, hidden_stages
 from etude.methods.rl.settings import AgentSettings
+from etude.methods.rl.sight import Sight
 from etude.numerics.arrays import Array, Namespace, Weights
-from etude.numerics.exploration import EXPLORATIONS
+from etude.numerics.exploration import EXPLORATIONS, Drift
 from etude.numerics.returns import running_sums
 from etude.numerics.statistics import Moments
 
@@ -30,9 +32,10 @@ class Experience(NamedTuple):
 
     rng: np.random.Generator
     observation: Array
+    """As the agent's `Sight` shows it."""
     memory: Array
     totals: Array
-    """(3, copies): return, length and discounted return of the episodes under way."""
+    """A row each for the return, length, discounted reward learned from, and any shaped return."""
     seen: Moments
     """Of the critic's columns."""
     paid: Moments
@@ -40,10 +43,16 @@ class Experience(NamedTuple):
     steps: int
     episodes: int
     diverged: int
+    sight_memory: Array | None = None
+    noise: Array | None = None
+    """The last step's, if it persists."""
 
 
 class Rollout(NamedTuple):
-    """(T, copies, ...), as in `Step`. Observations hold the critic's columns, not normalised."""
+    """(T, copies, ...), as in `Step`.
+
+    Observations hold the critic's columns, not normalised. The reward is the one to learn from.
+    """
 
     observation: Array
     sample: Array
@@ -57,15 +66,26 @@ class Rollout(NamedTuple):
 class Agent:
     """A policy network on a task. `squash` bounds actions by tanh and not by clipping."""
 
-    def __init__(self, task: Task, settings: AgentSettings, squash: bool, memory: int = 0) -> None:
+    def __init__(
+        self,
+        task: Task,
+        settings: AgentSettings,
+        squash: bool,
+        memory: int = 0,
+        persistence: float = 0,
+    ) -> None:
         self.task, self.settings, self.squash = task, settings, squash
+        self.persistence = persistence
+        self.sight = Sight(task, settings.features == "derived")
+        self.width = len(self.sight.names) + len(task.privileged)
         self.length = settings.rollout_length(task.copies)
-        self.policy_columns = _visible(task.observations.names, settings.hide)
-        everything = np.arange(len(task.observations.names) + len(task.privileged))
+        self.policy_columns = _visible(self.sight.names, settings.hide)
+        everything = np.arange(self.width)
         self.critic_columns = everything if settings.critic_sees == "all" else self.policy_columns
         self.visible = np.flatnonzero(np.isin(self.critic_columns, self.policy_columns))
         """Where the policy's columns are among the critic's."""
-        self.metrics = ("return", *["score"] * task.scored, "length", "diverged")
+        headlines = ("return", *["score"] * task.scored, *["shaped_return"] * settings.shaped)
+        self.metrics = (*headlines, "length", "diverged")
 
         width = len(everything) + len(task.actions.names) + memory + max(settings.hidden, default=0)
         require_room(16 * width * task.copies * self.length, "A rollout", "envs or rollout")
@@ -92,15 +112,20 @@ class Agent:
             Moments.empty(),
             *(0, 0, 0),
         )
+        if self.persistence:
+            head, copies = self.network.layout[-1].arrays, (self.task.copies,)
+            blank = blank._replace(noise=self.exploration.noise(blank.rng, head, copies))
         return self.new_episodes(blank)
 
     def new_episodes(self, experience: Experience) -> Experience:
         n = self.task.copies
         seeds = episode_seeds(self.settings.seed, f"training from {experience.steps}", n)
+        observation, sight_memory = self.sight.begin(self.task.reset(seeds))
         return experience._replace(
-            observation=self.task.reset(seeds),
+            observation=observation,
+            sight_memory=sight_memory,
             memory=np.zeros((n, memory_size(self.network.layout)), np.float32),
-            totals=np.zeros((3, n)),
+            totals=np.zeros((3 + self.settings.shaped, n)),
         )
 
     def normaliser(self, seen: Moments, columns: Any = slice(None)) -> Weights:
@@ -111,7 +136,12 @@ class Agent:
         return KINDS[stage.kind].apply(xp, stage, observation, None, None)[0]
 
     def policy(self, weights: Sequence[Weights], seen: Moments) -> Policy:
-        task, actions = self.task, self.task.actions
+        task, stages = self.task, (*self.sight.stages, *self.acting(weights, seen))
+        return Policy(task.name, task.observations, task.actions, stages)
+
+    def acting(self, weights: Sequence[Weights], seen: Moments) -> list[Stage]:
+        """The policy's stages from what the agent sees onwards."""
+        actions = self.task.actions
         if actions.discrete:
             last = Stage("action", "shift", {"by": actions.low[0]}, {})
         else:
@@ -124,14 +154,13 @@ class Agent:
         ]
         if self.settings.hide:
             stages.insert(0, Stage("visible", "select", {}, {"columns": self.policy_columns}))
-        return Policy(task.name, task.observations, actions, tuple(stages), dict(task.parameters))
+        return stages
 
     def critic(
         self, network: Network, weights: Sequence[Weights], experience: Experience, extra: int = 0
     ) -> tuple[Stage, ...]:
         """A critic's stages, from a task's row and `extra` more columns to the task's own units."""
-        width = len(self.task.observations.names) + len(self.task.privileged)
-        columns = np.append(self.critic_columns, np.arange(width, width + extra))
+        columns = np.append(self.critic_columns, self.width + np.arange(extra))
         own = self.normaliser(experience.seen)
         normaliser = {
             "mean": np.pad(own["mean"], (0, extra)),
@@ -140,17 +169,22 @@ class Agent:
         weights = to_numpy(weights)
         value = {name: x * reward_unit(experience.paid) for name, x in weights[-1].items()}
         select = Stage("visible", "select", {}, {"columns": columns})
-        return (select, _normalising(normaliser), *network.stages([*weights[:-1], value]))
+        layers = network.stages([*weights[:-1], value])
+        return (*self.sight.stages, select, _normalising(normaliser), *layers)
 
     def collect(
         self, weights: Sequence[Weights], before: Experience
     ) -> tuple[Experience, Rollout, Samples]:
         """Explore for one rollout."""
-        policy, memory = self.policy(weights, before.seen), before.memory
-        observations, samples, steps = [before.observation], [], []
+        stages, shown = self.acting(weights, before.seen), len(self.sight.names)
+        memory, sight_memory = before.memory, before.sight_memory
+        drift = Drift(before.rng, self.persistence, before.noise)
+        chance: Any = drift if self.persistence else before.rng
+        observations, samples, rewards, steps = [before.observation], [], [], []
         for _ in range(self.length):
-            outputs, memory = policy.trace(observations[-1], memory, before.rng)
-            step = self.task.step(outputs["action"])
+            outputs, memory = run_stages(np, stages, observations[-1][:, :shown], memory, chance)
+            step, sight_memory = self.sight.follow(self.task.step(outputs["action"]), sight_memory)
+            rewards.append(shaped_reward(self.task, outputs["action"], step))
             if memory.size:
                 memory[step.ended] = 0
             observations.append(step.observation)
@@ -161,23 +195,28 @@ class Agent:
             np.array(observations[:-1]).take(self.critic_columns, -1),
             np.array(samples),
             all_.reached.take(self.critic_columns, -1),
-            *(all_.reward, all_.terminated, all_.ended, all_.valid),
+            *(np.array(rewards), all_.terminated, all_.ended, all_.valid),
         )
         after, measured = self._account(before, rollout, all_)
-        return after._replace(observation=observations[-1], memory=memory), rollout, measured
+        after = after._replace(
+            observation=observations[-1], memory=memory, sight_memory=sight_memory, noise=drift.last
+        )
+        return after, rollout, measured
 
     def _account(
         self, before: Experience, rollout: Rollout, steps: Step
     ) -> tuple[Experience, Samples]:
+        rows = len(before.totals)
         sums, totals = running_sums(
-            np.stack([steps.reward, steps.valid, steps.reward], 1),
+            np.stack([steps.reward, steps.valid, rollout.reward, rollout.reward][:rows], 1),
             steps.ended,
             before.totals,
-            np.array([[1.0], [1.0], [self.settings.gamma]]),
+            np.array([[1.0], [1.0], [self.settings.gamma], [1.0]])[:rows],
         )
         finished = steps.ended & steps.valid
         measured = {
             "return": sums[:, 0][finished],
+            "shaped_return": sums[:, -1][finished],
             "score": steps.score[finished],
             "length": sums[:, 1][finished],
             "diverged": steps.diverged[finished | steps.diverged],

@@ -1,11 +1,11 @@
 """Soft actor-critic (Haarnoja et al. 2018) with layer norm and n-step returns.
 
-Many copies of the task step between rounds of updates. Within a round the two critics and the
+Many copies of the task step between rounds of updates. Within a round the critics and the
 policy each learn against the others as they stood at its start, so they learn side by side.
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -46,6 +46,8 @@ class State(NamedTuple):
     tail: Rollout
     """The last n - 1 steps, whose returns are not complete yet."""
     experience: Experience
+    average: Any
+    """The policy network's weights, averaged over recent rounds; None without `averaging`."""
 
 
 class SAC:
@@ -55,7 +57,7 @@ class SAC:
         if task.actions.discrete:
             raise UsageError(f'SAC needs Box actions, and {task.name} is Discrete. Use algo "ppo".')
         self.settings, self.threads = settings, threads
-        self.agent = Agent(task, settings, squash=True)
+        self.agent = Agent(task, settings, squash=True, persistence=settings.persistence)
         self.seen, self.actions = len(self.agent.critic_columns), len(task.actions.names)
         self.critic_network = Network(self._new_critic(0))
         self.adam = Adam()
@@ -77,7 +79,7 @@ class SAC:
             "network": weights_of(self.agent.network.layout),
             "log_temperature": np.array(math.log(self.settings.temperature), np.float32),
         }
-        critics = [weights_of(self._new_critic(i)) for i in range(2)]
+        critics = [weights_of(self._new_critic(i)) for i in range(self.settings.critics)]
         return State(
             self.adam.init(policy),
             [self.adam.init(weights) for weights in critics],
@@ -85,6 +87,7 @@ class SAC:
             Ring(self.settings.buffer, self.row_width),
             self._blank_steps(self.settings.n_step - 1),
             self.agent.begin(),
+            policy["network"] if self.settings.averaging else None,
         )
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
@@ -122,27 +125,46 @@ class SAC:
         noise = self.agent.exploration.noise(experience.rng, head, (fewer + self.updates, size))
         normaliser, unit = self.agent.normaliser(experience.seen), reward_unit(experience.paid)
         weights = [critic.weights for critic in state.critics]
-        (next_policy, health), (inputs, values) = together(
-            self.threads,
-            lambda: self._fit_policy(
-                policy, weights, rows[:fewer], noise[:fewer], normaliser, rate
-            ),
-            lambda: self._bootstrap(
-                policy.weights, state.targets, rows, noise[fewer:], normaliser, np.float32(unit)
-            ),
+        fit_policy = partial(
+            self._fit_policy, policy, weights, rows[:fewer], noise[:fewer], normaliser, rate
         )
-        fits = together(
-            self.threads,
-            *(
-                partial(self._fit_critic, critic, target, inputs, values, rate)
-                for critic, target in zip(state.critics, state.targets, strict=True)
-            ),
-        )
+
+        def bootstrap(part: slice = slice(None)) -> tuple[Array, Array]:
+            batches = rows[:, part], noise[fewer:, part]
+            return self._bootstrap(
+                policy.weights, state.targets, *batches, normaliser, np.float32(unit)
+            )
+
+        def fit_critic(i: int) -> tuple[Trained, Any, Array]:
+            return self._fit_critic(state.critics[i], state.targets[i], *lessons, rate)
+
+        # Either way, the work falls into pairs of about equal length.
+        if len(weights) == 2:
+            (next_policy, health), lessons = together(self.threads, fit_policy, bootstrap)
+            fits = together(self.threads, partial(fit_critic, 0), partial(fit_critic, 1))
+        else:
+            halves = (partial(bootstrap, x) for x in (slice(size // 2), slice(size // 2, None)))
+            lessons = tuple(
+                np.concatenate(x, 1) for x in zip(*together(self.threads, *halves), strict=True)
+            )
+            (next_policy, health), *fits = together(
+                self.threads, fit_policy, partial(fit_critic, 0)
+            )
         critics, targets, losses = map(list, zip(*fits, strict=True))
         require_finite({"policy": next_policy.weights, "critics": targets}, experience.steps)
         health = to_numpy(health | {"value_loss": losses[0]})
         health["value"] = health["value"] * unit
-        return state._replace(policy=next_policy, critics=critics, targets=targets), health
+        state = state._replace(policy=next_policy, critics=critics, targets=targets)
+        return state._replace(average=self.averaged(state)), health
+
+    def averaged(self, state: State) -> Any:
+        """A single round can make or break a fine skill. An average of many does not swing so."""
+        if state.average is None:
+            return None
+        span = min(self.settings.averaging, state.experience.steps / 10)
+        share = min(1.0, self.agent.length * self.agent.task.copies / span)
+        latest = to_numpy(state.policy.weights["network"])
+        return jax.tree.map(lambda old, new: old + share * (new - old), state.average, latest)
 
     def act(self, weights: Any, observation: Array, noise: Array) -> tuple[Array, Array]:
         """An action in (-1, 1) and its log-probability, differentiable through the sample."""
@@ -153,9 +175,9 @@ class SAC:
         return jnp.tanh(sample), log_prob - log_tanh_slope(jnp, sample).sum(-1)
 
     def value(self, critics: list[Any], observation: Array, action: Array) -> Array:
-        """The lower of the two critics' estimates."""
+        """The lowest of the critics' estimates."""
         inputs = jnp.concatenate([observation, action], -1)
-        return jnp.minimum(*(self.critic_network(w, inputs)[..., 0] for w in critics))
+        return reduce(jnp.minimum, (self.critic_network(w, inputs)[..., 0] for w in critics))
 
     def bootstrap(
         self,
@@ -228,7 +250,8 @@ class SAC:
         return state._replace(tail=tail, experience=self.agent.new_episodes(state.experience))
 
     def policy(self, state: State) -> Policy:
-        return self.agent.policy(state.policy.weights["network"], state.experience.seen)
+        weights = state.average or state.policy.weights["network"]
+        return self.agent.policy(weights, state.experience.seen)
 
     def critic(self, state: State) -> tuple[Stage, ...]:
         """The first critic: from an observation, then an action in (-1, 1), to their value."""

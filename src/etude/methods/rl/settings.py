@@ -19,6 +19,10 @@ class AgentSettings(RunSettings):
         "gaussian", "Independent noise, or Lattice's correlated noise for many muscles."
     )
     sd: float = setting(0.4, "Noise at the start; 1 is half the action range.", 0, 5, strict=True)
+    features: Literal["derived", "raw"] = setting(
+        "derived",
+        "Learn from the features that the task derives, if any, or from its observations.",
+    )
     hide: tuple[str, ...] = setting((), "Observations kept from the policy; * matches any text.")
     critic_sees: Literal["all", "policy"] = setting(
         "all", "Whether the critic also sees hidden and privileged observations."
@@ -51,7 +55,8 @@ class AgentSettings(RunSettings):
 
     def idle(self, discrete: bool) -> dict[str, str]:
         """The settings that would have no effect, and why."""
-        return dict.fromkeys(("exploration", "sd"), "the actions are discrete") if discrete else {}
+        noises = ("exploration", "sd", "eval_noise") if discrete else ()
+        return dict.fromkeys(noises, "the actions are discrete")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +97,9 @@ class SACSettings(AgentSettings):
 
     updates: float = setting(0.0625, "Critic updates for each simulator step.", 0, 64, strict=True)
     policy_delay: int = setting(2, "Critic updates for each policy update.", 1, 64)
+    critics: int = setting(2, "With two, the lower estimate counts; one costs half as much.", 1, 2)
+    persistence: float = setting(0.0, "Correlation of the noise from step to step.", 0, 0.999)
+    averaging: int = setting(0, "Steps over which the kept policy's weights are averaged.", 0)
     n_step: int = setting(3, "Rewards summed before the critic takes over.", 1, 100)
     tau: float = setting(0.1, "How far targets follow the critics in an update.", 0, 1, strict=True)
     temperature: float = setting(0.02, "Entropy's weight at the start.", 0, strict=True)

@@ -1,0 +1,50 @@
+"""All that etude knows about MyoSuite's package and environments."""
+
+import importlib
+from typing import Any
+
+from etude.core.errors import MissingExtraError
+
+RECOMMENDED: dict[str, Any] = {
+    "algo": "sac",
+    "gamma": 0.95,
+    "eval_episodes": 20,
+    "test_episodes": 50,
+    "ppo": {"steps": 1_000_000, "sd": 0.5},
+    "sac": {
+        "steps": 200_000,
+        "hidden": (128, 128),
+        "persistence": 0.6,
+        "n_step": 2,
+        "averaging": 4000,
+    },
+}
+"""Settings that suit muscles, which answer slowly and need a lasting push to move anything."""
+
+
+def claims(env_id: str) -> bool:
+    """Whether an id looks like one of MyoSuite's."""
+    return env_id.lower().startswith(("myo", "motor"))
+
+
+def registered(env_id: str) -> bool:
+    """Whether an id in Gymnasium's registry makes one of MyoSuite's environments."""
+    import gymnasium
+
+    return str(gymnasium.spec(env_id).entry_point).startswith("myosuite.")
+
+
+def register(wanted: str) -> None:
+    """Add its environments to Gymnasium's registry."""
+    try:
+        importlib.import_module("myosuite")
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{wanted} needs MyoSuite ({error}). Install etude's `myo` extra: "
+            "pip install 'etude[myo]', or pip install '.[myo]' in a clone."
+        ) from error
+
+
+def made(env: Any) -> bool:
+    """Whether an environment is one of MyoSuite's, or built on one."""
+    return any(kind.__module__.startswith("myosuite.") for kind in type(env.unwrapped).__mro__)
