@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from probes import Corridor
 
-from etude.bodies.archive import PATIENCE
+from etude.bodies.archive import CELLS, FLOOR, PATIENCE
 
 
 def starts(task, steps):
@@ -44,4 +44,13 @@ def test_states_that_lead_to_failure_are_favoured(task):
     task.archive.count[:2], task.progress = 1, lambda: np.full(32, np.nan)
     cells, _ = starts(task, 1500)
     late = cells[len(cells) // 2 :]
-    assert (late == 10).sum() / (late == 40).sum() == pytest.approx(1.15 / 0.15, rel=0.3)
+    assert (late == 10).sum() / (late == 40).sum() == pytest.approx((1 + FLOOR) / FLOOR, rel=0.3)
+
+
+def test_the_last_state_kept_before_a_failure_gets_a_cell_of_its_own(task):
+    task.set_parameters({"pit": 40})
+    starts(task, 40)
+    cells = task.archive.kept["cell"][CELLS, : task.archive.count[CELLS]]
+    assert (
+        len(cells) == 32 and cells.max() < 40 - PATIENCE and np.median(cells) > 40 - 2.5 * PATIENCE
+    )

@@ -14,11 +14,12 @@ from etude.core.task import Step
 from etude.numerics.arrays import Array
 
 CELLS = 24
+"""Equal parts of the task's `progress`. One more cell holds states that came before a failure."""
 CAPACITY = 128
 """States in a cell. The oldest makes way."""
 PATIENCE = 12
 """Steps that an episode must go on after a state for that state to be kept: it was not doomed."""
-FLOOR = 0.15
+FLOOR = 0.1
 """A cell is drawn in proportion to this plus the share of its episodes that were terminated."""
 
 
@@ -29,23 +30,24 @@ class Archive:
         self.live, self.share, self.rng = state, share, rng
         copies = len(next(iter(state.values())))
         self.kept = {
-            k: np.zeros((CELLS, CAPACITY, *x.shape[1:]), x.dtype) for k, x in state.items()
+            k: np.zeros((CELLS + 1, CAPACITY, *x.shape[1:]), x.dtype) for k, x in state.items()
         }
-        self.count = np.zeros(CELLS, np.int64)
-        self.failing = np.ones(CELLS)
+        self.count = np.zeros(CELLS + 1, np.int64)
+        self.failing = np.ones(CELLS + 1)
         self.origin = np.full(copies, -1)
         """The cell that each copy's episode began in, or -1."""
         self.candidate = {name: np.zeros_like(x) for name, x in state.items()}
         self.candidate_cell, self.wait = np.zeros((2, copies), np.int64)
+        self.latest = np.full((copies, 2), -1)
+        """The cell and row of the last state that each episode added, or -1."""
 
     def watch(self, step: Step, progress: Array) -> None:
         """Note a step, before any restart. `progress` is as in `BatchedTask.progress`."""
         failed = step.terminated | ~step.valid
         for copy in np.flatnonzero((self.wait == 1) & ~failed):
-            cell = self.candidate_cell[copy]
-            for name, kept in self.kept.items():
-                kept[cell, self.count[cell] % CAPACITY] = self.candidate[name][copy]
-            self.count[cell] += 1
+            self.latest[copy] = self._keep(self.candidate_cell[copy], self.candidate, copy)
+        for copy in np.flatnonzero(step.terminated & (self.latest[:, 0] >= 0)):
+            self._keep(CELLS, self.kept, tuple(self.latest[copy]))
         self.wait[:] = np.maximum(self.wait - 1, 0) * ~step.ended
 
         free = (self.wait == 0) & ~step.ended & (self.rng.random(len(failed)) < 0.3)
@@ -59,14 +61,21 @@ class Archive:
             cell = self.origin[copy]
             self.failing[cell] += 0.05 * (failed[copy] - self.failing[cell])
 
+    def _keep(self, cell: int, source: Mapping[str, Array], place: Any) -> tuple[int, int]:
+        row = self.count[cell] % CAPACITY
+        for name, kept in self.kept.items():
+            kept[cell, row] = source[name][place]
+        self.count[cell] += 1
+        return cell, row
+
     def revisit(self, copies: Array) -> Array:
         """Put some of these copies, whose episodes are beginning, in kept states. Say which."""
-        self.origin[copies] = -1
+        self.origin[copies] = self.latest[copies] = -1
         if not self.count.any():
             return copies[:0]
         copies = copies[self.rng.random(len(copies)) < self.share]
         odds = (self.count > 0) * (FLOOR + self.failing)
-        cells = self.origin[copies] = self.rng.choice(CELLS, len(copies), p=odds / odds.sum())
+        cells = self.origin[copies] = self.rng.choice(CELLS + 1, len(copies), p=odds / odds.sum())
         rows = self.rng.integers(np.minimum(self.count[cells], CAPACITY))
         for name, kept in self.kept.items():
             self.live[name][copies] = kept[cells, rows]

@@ -155,6 +155,7 @@ class BaodingP1(MujocoTask):
         self.terms = {
             "distance": self.distances.sum(1),
             "solved": solved,
+            "margin": 0.5 + 0.5 * np.tanh((0.013 - self.worst) / 0.004),
             "near": np.exp(-((self.distances / 0.02) ** 2)).mean(1),
             "pronation": np.maximum(self.qpos[:, 0] - SUPINE - 0.3, 0),
             "curl": self.qpos[:, _FINGER_TIPS].mean(1),

@@ -21,7 +21,7 @@ def _installed_model() -> mujoco.MjModel:
     import gymnasium
 
     with gymnasium.make("myoChallengeBaodingP1-v1", disable_env_checker=True) as env:
-        return env.unwrapped.model  # type: ignore[attr-defined]
+        return env.unwrapped.model
 
 
 def load_model(wanted: str) -> mujoco.MjModel:

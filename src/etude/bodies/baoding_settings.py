@@ -60,6 +60,7 @@ def with_defaults(values: Mapping[str, float]) -> dict[str, Parameter]:
 TERMS = {
     "distance": "Sum of the balls' distances from their targets, m.",
     "solved": "1 if both are within 15 mm.",
+    "margin": "A smooth `solved`: a half when the further ball is 13 mm away, 0.9 at 8.6 mm.",
     "near": "Mean over the balls of exp(-(distance / 20 mm)^2).",
     "pronation": "How far beyond 0.3 rad the forearm has turned from palm up.",
     "curl": "Mean flexion of the fingers' two outer joints, rad.",
@@ -67,22 +68,23 @@ TERMS = {
 
 RECOMMENDED: dict[str, Any] = {
     "algo": "sac",
-    "envs": 48,
+    "envs": 96,
     "gamma": 0.96,
     "practice": 0.7,
-    "archive": 0.65,
-    "cut_episodes": 60,
-    "training_parameters": {"stray": 0.035, "placed": 0.25},
+    "archive": 0.75,
+    "cut_episodes": 80,
+    "training_parameters": {"stray": 0.035, "placed": 0.3},
     # The hand can hardly undo pronation or curled fingers. Both cost nothing at first and ruin
     # the next half turn, beyond the critic's horizon, so they are charged for at once.
-    "shaping": {"near": 1.0, "solved": 0.5, "alive": 0.4, "pronation": -2.0, "curl": -1.0},
+    "shaping": {"near": 1.0, "margin": 0.8, "alive": 0.4, "pronation": -2.0, "curl": -1.0},
     "evaluations": 20,
     "eval_episodes": 8,
     "eval_noise": 0.03,
+    "finalists": 5,
     "hidden": (128, 128),
     "ppo": {"steps": 4_000_000, "critic_hidden": (128, 128)},
     "sac": {
-        "steps": 1_400_000,
+        "steps": 1_600_000,
         "critics": 1,
         "critic_hidden": (192, 192),
         "updates": 1 / 24,
@@ -92,8 +94,8 @@ RECOMMENDED: dict[str, Any] = {
         "target_sd": 0.15,
         "temperature": 0.01,
         "learning_rate": 1.5e-3,
-        "final_rate": 0.15,
+        "final_rate": 0.1,
         "buffer": 200_000,
-        "averaging": 10_000,
+        "averaging": 20_000,
     },
 }

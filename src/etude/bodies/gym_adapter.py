@@ -35,8 +35,8 @@ class GymnasiumTask(Task):
         workers: int | None = None,
     ) -> None:
         """There is a factory for each copy; `first` is what the first one made."""
-        self.declared = read_parameters(first, name)
         super().__init__()
+        self.declare(read_parameters(first, name))
         self.name, self.copies, self._steps = name, len(factories), 0
         self.observations = read_observations(first.observation_space, name)
         self.actions = read_actions(first.action_space, name)

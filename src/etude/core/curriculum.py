@@ -29,7 +29,7 @@ class Curriculum:
 
     def __init__(self, settings: RunSettings, task: Task) -> None:
         self.task, self.stages = task, settings.curriculum
-        own = {name: parameter.default for name, parameter in task.declared.items()}
+        own = {name: parameter.default for name, parameter in task.offered.items()}
         plain = (own | settings.parameters | settings.training_parameters, settings.shaping)
         self.values = [plain]
         self.enter(0)

@@ -97,6 +97,8 @@ class Driver:
             self._prepare_folder()
             while self.progress() < 1 and not signals:
                 self._advance(show)
+            if not signals and self.settings.finalists > 1 and not self.run.result_file.exists():
+                self._play_off()
             self._save()
 
     def result(self) -> dict[str, Any]:
@@ -169,18 +171,34 @@ class Driver:
         return policy
 
     def _evaluate(self) -> dict[str, float]:
-        count, noise = self.settings.eval_episodes, self.settings.eval_noise
-        outcomes = self._play(self._snapshot(), "evaluation", count, noise)
-        measured = {"eval_return": float(outcomes.returns.mean())}
-        if outcomes.scores is not None:
-            measured["eval_score"] = float(outcomes.scores.mean())
-        # A policy that breaks the simulation never outranks one that does not.
-        broke = float(outcomes.diverged.sum())
-        rank = [-broke, measured.get("eval_score", 0.0), measured["eval_return"]]
+        outcomes, rank = self._judge(self._snapshot(), "evaluation", self.settings.eval_episodes)
         if rank >= self.ledger.best_rank:
             self.ledger.best, self.ledger.best_rank = self.spent, rank
+        return {"eval_return": rank[2]} | (
+            {} if outcomes.scores is None else {"eval_score": rank[1]}
+        )
+
+    def _play_off(self) -> None:
+        """The best of many short evaluations is often only the luckiest, so try the best again."""
+        log, snapshots = self.run.metrics, self.run.snapshots
+        order = np.lexsort([log[x] for x in ("eval_return", "eval_score") if x in log])[::-1]
+        ranked = [
+            int(x) for x in log[self.learner.unit][order[~np.isnan(log["eval_return"][order])]]
+        ]
+        entrants = [x for x in dict.fromkeys([self.ledger.best, *ranked]) if x in snapshots]
+        episodes = 4 * self.settings.eval_episodes
+        self.ledger.best_rank, self.ledger.best = max(
+            (self._judge(Policy.load(snapshots[step]), "play-off", episodes)[1], step)
+            for step in entrants[: self.settings.finalists]
+        )
+        self.ledger.seconds = time.monotonic() - self.origin
+
+    def _judge(self, policy: Policy, purpose: str, episodes: int) -> tuple[Outcomes, list[float]]:
+        """A policy that breaks the simulation never outranks one that does not."""
+        outcomes = self._play(policy, purpose, episodes, self.settings.eval_noise)
         self.ledger.evaluation_steps += int(outcomes.lengths.sum())
-        return measured
+        score = 0.0 if outcomes.scores is None else float(outcomes.scores.mean())
+        return outcomes, [-float(outcomes.diverged.sum()), score, float(outcomes.returns.mean())]
 
     def _prepare_folder(self) -> None:
         self.run.rewind(self.spent, self.ledger.metrics_bytes)

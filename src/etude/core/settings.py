@@ -167,6 +167,9 @@ class RunSettings(Settings):
     eval_noise: float = setting(
         0.0, "Noise added to actions in evaluations; 1 is half the action range.", 0, 1
     )
+    finalists: int = setting(
+        1, "Best snapshots that play off at the end, on four times as many new episodes.", 1, 1000
+    )
     test_episodes: int = setting(20, "Fresh episodes that score the best snapshot.", 1, 100_000)
     checkpoint_seconds: float = setting(60.0, "Longest wait between checkpoints.", 0)
 

@@ -98,7 +98,7 @@ class Task(ABC):
     practice_physics: str | None = None
     """What `practise` switches to, in words, if the task has cheaper physics."""
 
-    declared: Mapping[str, Parameter] = {}
+    declared: ClassVar[Mapping[str, Parameter]] = {}
     declared_terms: ClassVar[Mapping[str, str]] = {}
     """What each of `terms` measures."""
     presets: ClassVar[tuple[str, ...]] = ()
@@ -107,11 +107,16 @@ class Task(ABC):
     """Settings that suit the task. A table named after an algorithm or net applies only to it."""
 
     def __init__(self) -> None:
-        self.parameters = {name: parameter.default for name, parameter in self.declared.items()}
+        self.declare(self.declared)
         self.terms: dict[str, Array] = {}
         """Measures of the last step, for each copy, that a shaped reward may weigh."""
         self.shaping: dict[str, float] = {}
         """Their weights; see `core.shaping`."""
+
+    def declare(self, offered: Mapping[str, Parameter]) -> None:
+        """Offer these parameters, for a task that learns of them only once it is made."""
+        self.offered = offered
+        self.parameters = {name: parameter.default for name, parameter in offered.items()}
 
     @property
     def varies(self) -> bool:
@@ -130,9 +135,9 @@ class Task(ABC):
         """Move declared parameters. Each copy takes them up at its next episode."""
         moved = dict(self.parameters)
         for name, value in values.items():
-            if name not in self.declared:
-                raise unknown(f"parameter of {self.name}", name, self.declared)
-            bounds = self.declared[name]
+            if name not in self.offered:
+                raise unknown(f"parameter of {self.name}", name, self.offered)
+            bounds = self.offered[name]
             moved[name] = checked(name, value, float, bounds.low, bounds.high)
         for least in (name for name in moved if name.endswith("_min")):
             most = least.removesuffix("min") + "max"

@@ -141,7 +141,7 @@ class SAC:
         # Either way, the work falls into pairs of about equal length.
         if len(weights) == 2:
             (next_policy, health), lessons = together(self.threads, fit_policy, bootstrap)
-            fits = together(self.threads, partial(fit_critic, 0), partial(fit_critic, 1))
+            fits = [*together(self.threads, partial(fit_critic, 0), partial(fit_critic, 1))]
         else:
             halves = (partial(bootstrap, x) for x in (slice(size // 2), slice(size // 2, None)))
             lessons = tuple(
