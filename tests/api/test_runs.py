@@ -16,6 +16,7 @@ import etude
 from etude import Run, UsageError
 from etude.core.episodes import Outcomes
 from etude.core.errors import StorageError
+from etude.core.judge import Judge, Verdict
 
 SAC = {"algo": "sac", "steps": 12_800, "buffer": 2000, "checkpoint_seconds": 0}
 
@@ -167,3 +168,17 @@ def test_a_task_made_in_python_must_be_given_again():
         resume(run, steps=128)
     assert resume(run, steps=128, task=probes.Constant).result["steps"] == 128
     assert etude.eval(run, task=probes.Constant, episodes=2)["return"] == 3
+
+
+def test_a_play_off_overturns_a_lucky_evaluation(monkeypatch):
+    first, again = iter([0.5, 0.9, 0.1, 0.8]), iter([0.6, 0.7])
+
+    def evaluate(judge, policy, final=False):
+        score = next(again if final else first)
+        return Verdict([0, score, 0], {"eval_score": score, "eval_return": 0}, 10)
+
+    monkeypatch.setattr(Judge, "evaluate", evaluate)
+    run = train(probes.Corridor, steps=256, evaluations=4, finalists=2)
+    assert (run.result["best_at"], run.result["evaluation_steps"]) == (256, 60)
+    kept, last = (etude.load(x).stages[-2].arrays["weight"] for x in (run, run.snapshots[256]))
+    np.testing.assert_array_equal(kept, last)

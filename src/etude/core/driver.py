@@ -9,13 +9,12 @@ import numpy as np
 
 from etude.core.checkpoint import load_checkpoint, save_checkpoint
 from etude.core.curriculum import Curriculum, Standing
-from etude.core.episodes import Outcomes, distinct, play
 from etude.core.errors import UsageError
 from etude.core.interrupts import deferred_signals
+from etude.core.judge import Judge
 from etude.core.learner import Learner, Samples
 from etude.core.policy import Policy
 from etude.core.run import Run
-from etude.core.seeds import episode_seeds
 from etude.core.settings import RunSettings
 from etude.core.task import Task
 
@@ -65,9 +64,8 @@ class Driver:
         started: float,
     ) -> None:
         self.run, self.settings, self.learner = run, settings, learner
-        self.task, self.judge = task, judge
-        self.columns = [learner.unit, "seconds", *learner.metrics, "eval_return"]
-        self.columns += ["eval_score"] * task.scored
+        self.task, self.judge = task, Judge(judge, settings)
+        self.columns = [learner.unit, "seconds", *learner.metrics, *self.judge.metrics]
         self.curriculum = Curriculum(settings, task)
         self.columns += ["stage"] * bool(settings.curriculum)
         self.state, self.ledger = learner.init(), Ledger()
@@ -97,35 +95,19 @@ class Driver:
             self._prepare_folder()
             while self.progress() < 1 and not signals:
                 self._advance(show)
-            if not signals and self.settings.finalists > 1 and not self.run.result_file.exists():
-                self._play_off()
             self._save()
 
     def result(self) -> dict[str, Any]:
         """Score the best snapshot on episodes that had no part in choosing it."""
-        policy, count, noise = (
-            self.run.policy,
-            self.settings.test_episodes,
-            self.settings.eval_noise,
-        )
-        result = {
+        stages = {"stages_began": self.ledger.standing.began} if self.settings.curriculum else {}
+        return {
             self.learner.unit: self.spent,
             "seconds": round(self.ledger.seconds, 3),
-            **self._play(policy, "test", count, 0.0).summary(),
+            **self.judge.test(self.run.policy),
             "best_at": self.ledger.best,
             "evaluation_steps": self.ledger.evaluation_steps,
+            **stages,
         }
-        if noise:
-            result["with_noise"] = self._play(policy, "test", count, noise).summary()
-        if self.settings.curriculum:
-            result["stages_began"] = self.ledger.standing.began
-        return result
-
-    def _play(self, policy: Policy, purpose: str, episodes: int, noise: float) -> Outcomes:
-        seeds = episode_seeds(
-            self.settings.seed, purpose, distinct(self.judge, episodes, noise > 0)
-        )
-        return play(self.judge, policy, seeds, noise=noise)
 
     def _advance(self, show: Callable[[Status], None]) -> None:
         before, spent = self.progress(), self.spent
@@ -144,6 +126,8 @@ class Driver:
         if evaluating or passed or crossed(LOG_ROWS):
             row = self._log({"stage": stage} | (self._evaluate() if evaluating else {}))
             show(Status(now, self.spent, self.learner.unit, row, passed))
+        if now == 1 and self.settings.finalists > 1:
+            self._play_off()
         if evaluating or time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
             self._save()
 
@@ -163,7 +147,7 @@ class Driver:
     def _policy(self) -> Policy:
         """The learner's, for the task as it was given, whatever training has made of it."""
         policy = self.learner.policy(self.state)
-        return replace(policy, parameters=dict(self.judge.parameters))
+        return replace(policy, parameters=dict(self.judge.task.parameters))
 
     def _snapshot(self) -> Policy:
         policy = self._policy()
@@ -171,34 +155,28 @@ class Driver:
         return policy
 
     def _evaluate(self) -> dict[str, float]:
-        outcomes, rank = self._judge(self._snapshot(), "evaluation", self.settings.eval_episodes)
-        if rank >= self.ledger.best_rank:
-            self.ledger.best, self.ledger.best_rank = self.spent, rank
-        return {"eval_return": rank[2]} | (
-            {} if outcomes.scores is None else {"eval_score": rank[1]}
-        )
+        verdict = self.judge.evaluate(self._snapshot())
+        if verdict.rank >= self.ledger.best_rank:
+            self.ledger.best, self.ledger.best_rank = self.spent, verdict.rank
+        self.ledger.evaluation_steps += verdict.steps
+        return verdict.metrics
 
     def _play_off(self) -> None:
         """The best of many short evaluations is often only the luckiest, so try the best again."""
         log, snapshots = self.run.metrics, self.run.snapshots
-        order = np.lexsort([log[x] for x in ("eval_return", "eval_score") if x in log])[::-1]
-        ranked = [
-            int(x) for x in log[self.learner.unit][order[~np.isnan(log["eval_return"][order])]]
+        ranked = log[self.learner.unit][self.judge.best_first(log)].astype(int).tolist()
+        entrants = [
+            step for step in dict.fromkeys([self.ledger.best, *ranked]) if step in snapshots
         ]
-        entrants = [x for x in dict.fromkeys([self.ledger.best, *ranked]) if x in snapshots]
-        episodes = 4 * self.settings.eval_episodes
-        self.ledger.best_rank, self.ledger.best = max(
-            (self._judge(Policy.load(snapshots[step]), "play-off", episodes)[1], step)
+        verdicts = {
+            step: self.judge.evaluate(Policy.load(snapshots[step]), final=True)
             for step in entrants[: self.settings.finalists]
+        }
+        self.ledger.best_rank, self.ledger.best = max(
+            (x.rank, step) for step, x in verdicts.items()
         )
+        self.ledger.evaluation_steps += sum(verdict.steps for verdict in verdicts.values())
         self.ledger.seconds = time.monotonic() - self.origin
-
-    def _judge(self, policy: Policy, purpose: str, episodes: int) -> tuple[Outcomes, list[float]]:
-        """A policy that breaks the simulation never outranks one that does not."""
-        outcomes = self._play(policy, purpose, episodes, self.settings.eval_noise)
-        self.ledger.evaluation_steps += int(outcomes.lengths.sum())
-        score = 0.0 if outcomes.scores is None else float(outcomes.scores.mean())
-        return outcomes, [-float(outcomes.diverged.sum()), score, float(outcomes.returns.mean())]
 
     def _prepare_folder(self) -> None:
         self.run.rewind(self.spent, self.ledger.metrics_bytes)
