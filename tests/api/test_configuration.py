@@ -54,6 +54,8 @@ def test_later_layers_win():
         ("baoding-p1", {"parameters": {"period_min": 8}}, r"period_min \(8\) is above period_max"),
         ("myoElbowPose1D6MRandm-v0", {}, "Did you mean 'myoElbowPose1D6MRandom-v0'"),
         ("CartPole-v1", {"archive": 0.5}, "cannot be saved"),
+        ("arm-reach", {"archive": 0.5, "cut_episodes": 10}, "too short for an archive"),
+        ("CartPole-v1", {"shaping": {"effort": -1}}, "have no size"),
         ("CartPole-v1", {"eval_noise": 0.1}, "no effect"),
         ("arm-reach", {"config": "absent.toml"}, "Could not read absent.toml"),
     ],

@@ -205,6 +205,9 @@ import etude, numpy
 from etude.cli.main import run
 for line in ("train baoding-p1", "eval baoding-p1", "train myoHandPoseFixed-v0"):
     assert run(line.split()) == 2
+import gymnasium
+gymnasium.register("myoOwn-v0", "probes:Constant")
+assert etude.train("probes:myoOwn-v0", steps=1, envs=2, rollout=2, report=False, quiet=True)
 assert run(["tasks"]) == 0
 policy = etude.load("baoding-p1")
 assert policy(numpy.zeros(86), policy.reset())[0].shape == (39,)"""

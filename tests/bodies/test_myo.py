@@ -43,3 +43,8 @@ def test_pictures_show_the_goal_of_the_present_episode():
             seen = task.reset([seed])[0]
             target = seen[8:11] + seen[11:14]  # the fingertip, and the way from it to the target
             np.testing.assert_allclose(task.appearance()["site_pos"][site], target, atol=1e-6)
+
+
+def test_the_time_limit_and_the_step_are_the_environments_own():
+    with make_task(ELBOW, 1, cut=400) as task, make_task("myoElbowPoseTaskFixed-v0", 1) as other:
+        assert (task.horizon, task.dt, other.dt) == (100, 0.02, 0.02)

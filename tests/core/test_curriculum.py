@@ -4,10 +4,13 @@ import gymnasium
 import numpy as np
 import probes
 import pytest
+from gymnasium.vector import AsyncVectorEnv
 from probes import Corridor, contents, train
 
 import etude
 from etude import UsageError
+from etude.api.configuration import new_plan
+from etude.bodies.catalogue import make_task
 
 STAGES = [
     {"name": "<b>poor</b>", "parameters": {"wage": 2}, "steps": 500, "score": 0.9},
@@ -24,7 +27,7 @@ def test_stages_advance_on_steps_score_and_return_and_end_in_the_task_itself():
     metrics = {name: x[~np.isnan(run.metrics["score"])] for name, x in run.metrics.items()}
     assert metrics["stage"].tolist() == [1, 1, 2, 2, 3, 3, 3, *[4] * 6]
     assert metrics["score"].tolist() == [0.2] * 3 + [0.9] * 5 + [0.1] * 5
-    assert metrics["shaped_return"][5] == sum(range(49))
+    assert metrics["shaped_return"][5] == sum(range(49)) + 9 * 48
     assert set(run.metrics["eval_score"][~np.isnan(run.metrics["eval_score"])]) == {0.1}
     assert etude.load(run.snapshots[1280]).parameters["wage"] == 1
 
@@ -88,3 +91,38 @@ def test_an_impossible_stage_is_refused_before_training(task, last, message):
     with pytest.raises(UsageError, match=f"Stage 2 of the curriculum: .*{message}"):
         etude.train(task, curriculum=[{"steps": 10**9}, last, {}])
     assert not list(Path().iterdir())
+
+
+def test_an_archive_does_not_carry_one_stages_episodes_into_the_next(monkeypatch):
+    monkeypatch.setattr(Corridor, "drawn", ())  # the wage is now part of a saved state
+    stages = [{"parameters": {"wage": 2}, "steps": 512}, {"parameters": {"wage": 9}}]
+    log = train(Corridor, curriculum=stages, archive=0.9, steps=1536).metrics
+    late = log["score"][log["steps"] > 512 + 192 + 64]
+    assert np.nanmin(late) == 0.9 and np.nanmin(log["length"][-8:]) < 48
+
+
+def test_a_parameter_that_is_given_beats_one_recommended_for_training():
+    recommended = {"training_parameters": {"a": 1, "b": 2}}
+    plan = new_plan("x", recommended, {"parameters": {"a": 3}})
+    assert plan.settings.training_parameters == {"b": 2}
+
+
+def test_an_environment_keeps_its_own_value_of_a_parameter_that_is_not_set():
+    def paying(wage):
+        env = probes.Tunable()
+        env.wage = wage
+        return env
+
+    with make_task(
+        lambda: AsyncVectorEnv([lambda: paying(1), lambda: paying(2)], context="spawn"), 2
+    ) as task:
+        for values, paid in (({}, [1, 2]), ({"wage": 1}, [1, 1]), ({}, [1, 2])):
+            task.reset_parameters()
+            task.set_parameters(values)
+            task.reset([0, 1])
+            assert task.step(np.zeros((2, 1))).reward.tolist() == paid
+        assert type(task.simulators()[0].wage) is int
+        with pytest.raises(UsageError, match="whole number"):
+            task.set_parameters({"wage": 1.5})
+    run = train(lambda: paying(1), steps=64)
+    assert etude.eval(run, task=lambda: paying(5), episodes=1)["return"] == 15

@@ -64,6 +64,9 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
             if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *_EVERY_SETTING}:
                 raise unknown(f"setting recommended by {task}", min(strays), _EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
+    if isinstance(asked := given.get("parameters"), Mapping):  # these hold in training too
+        usual = values.get("training_parameters", {})
+        values["training_parameters"] = {name: usual[name] for name in usual if name not in asked}
     return stored_plan(overlay(values, given) | {"task": task, "algo": algo})
 
 

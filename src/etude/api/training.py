@@ -132,7 +132,7 @@ class _Sitting:
             raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
         self.plan = plan._replace(settings=dataclasses.replace(settings, envs=task.copies))
         plan.refuse_idle(given, task.actions.discrete)
-        Curriculum(settings, task)  # refuses a stage that cannot be
+        self.curriculum = Curriculum(settings, task)
         if settings.archive:
             task.use_archive(settings.archive, generator(settings.seed, "archive"))
         task.practise(settings.practice > 0)
@@ -145,7 +145,7 @@ class _Sitting:
 
     def work(self, run: Run, inputs: Sequence[Path], report: bool, quiet: bool) -> Run:
         plan, settings, task, resuming = self.plan, self.plan.settings, self.task, run.used
-        driver = Driver(run, settings, self.learner, task, self.judge, self.started)
+        driver = Driver(run, settings, self.learner, self.curriculum, self.judge, self.started)
         resumed_from = driver.spent if resuming else None
         for name, spent in {"steps": driver.spent, "minutes": driver.ledger.seconds / 60}.items():
             budget = getattr(settings, name)

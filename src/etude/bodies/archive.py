@@ -40,6 +40,12 @@ class Archive:
         self.candidate_cell, self.wait = np.zeros((2, copies), np.int64)
         self.latest = np.full((copies, 2), -1)
         """The cell and row of the last state that each episode added, or -1."""
+        self.stale = np.zeros(copies, bool)
+        """Episodes that began before the archive was last cleared add nothing to it."""
+
+    def clear(self) -> None:
+        self.count[:], self.failing[:], self.wait[:], self.stale[:] = 0, 1, 0, True
+        self.origin[:] = self.latest[:] = -1
 
     def watch(self, step: Step, progress: Array) -> None:
         """Note a step, before any restart. `progress` is as in `BatchedTask.progress`."""
@@ -51,7 +57,7 @@ class Archive:
         self.wait[:] = np.maximum(self.wait - 1, 0) * ~step.ended
 
         free = (self.wait == 0) & ~step.ended & (self.rng.random(len(failed)) < 0.3)
-        chosen = np.flatnonzero(free & ~np.isnan(progress))
+        chosen = np.flatnonzero(free & ~self.stale & ~np.isnan(progress))
         for name, candidate in self.candidate.items():
             candidate[chosen] = self.live[name][chosen]
         self.candidate_cell[chosen] = np.clip(progress[chosen] * CELLS, 0, CELLS - 1)
@@ -71,6 +77,7 @@ class Archive:
     def revisit(self, copies: Array) -> Array:
         """Put some of these copies, whose episodes are beginning, in kept states. Say which."""
         self.origin[copies] = self.latest[copies] = -1
+        self.stale[copies] = False
         if not self.count.any():
             return copies[:0]
         copies = copies[self.rng.random(len(copies)) < self.share]

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from etude.bodies.archive import Archive
+from etude.bodies.archive import PATIENCE, Archive
+from etude.core.errors import UsageError
 from etude.core.task import Step, Task
 from etude.numerics.arrays import Array
 
@@ -65,8 +66,17 @@ class BatchedTask(Task):
         """These copies began an episode, and then `state` was set to one from the archive."""
 
     def use_archive(self, share: float, rng: np.random.Generator) -> None:
+        if self.horizon <= PATIENCE + 1:
+            raise UsageError(
+                f"Episodes of {self.horizon} steps are too short for an archive, which keeps a "
+                f"state only if {PATIENCE} more follow. Set archive = 0, or raise cut_episodes."
+            )
         kept = {name: array for name, array in self.state.items() if name not in self.drawn}
         self.archive = Archive(kept, share, rng)
+
+    def forget_states(self) -> None:
+        if self.archive:
+            self.archive.clear()
 
     def reset(self, seeds: Sequence[int]) -> Array:
         self.generators = [np.random.default_rng(seed) for seed in seeds]

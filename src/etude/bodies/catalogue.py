@@ -122,7 +122,8 @@ def _find(name: str) -> tuple[str, str]:
     import gymnasium
 
     module, _, env_id = name.rpartition(":")
-    if module == "myosuite" or (env_id not in gymnasium.registry and myo.claims(env_id)):
+    unlisted = not module and env_id not in gymnasium.registry
+    if module == "myosuite" or (unlisted and myo.claims(env_id)):
         myo.register(env_id)
     if module:
         _import_for_user(module)

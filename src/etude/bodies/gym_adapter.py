@@ -16,6 +16,7 @@ from etude.bodies.gym_spaces import read_actions, read_observations, read_parame
 from etude.bodies.physics import body_signals
 from etude.bodies.workers import Worker
 from etude.core.errors import RenderError, TrainingError, UsageError
+from etude.core.settings import checked
 from etude.core.task import Scene, Signal, Step, Task, View
 from etude.numerics.arrays import Array
 
@@ -37,6 +38,8 @@ class GymnasiumTask(Task):
         """There is a factory for each copy; `first` is what the first one made."""
         super().__init__()
         self.declare(read_parameters(first, name))
+        self.moved: dict[str, float] = {}
+        """The parameters that were set. Each copy keeps its own value of the others."""
         self.name, self.copies, self._steps = name, len(factories), 0
         self.observations = read_observations(first.observation_space, name)
         self.actions = read_actions(first.action_space, name)
@@ -46,7 +49,7 @@ class GymnasiumTask(Task):
         ):
             self.actions = dataclasses.replace(self.actions, names=tuple(muscles))
         dt = getattr(first.unwrapped, "dt", None)
-        self.dt = dt if isinstance(dt, float) else None
+        self.dt = dt if isinstance(dt, float) else myo.step_seconds(first)
         self.workers: list[Worker] = []
         self.local = Group([first], self.observations, self.actions)
         try:
@@ -101,7 +104,15 @@ class GymnasiumTask(Task):
 
     def set_parameters(self, values: Mapping[str, float]) -> None:
         super().set_parameters(values)
-        self._everywhere("set_parameters", [self.parameters] * self.copies)
+        for name, value in values.items():
+            _, low, high, _ = self.offered[name]
+            self.moved[name] = checked(name, value, type(self.offered[name].default), low, high)
+        self._everywhere("set_parameters", [self.moved] * self.copies)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.moved = {}
+        self.set_parameters({})
 
     def reset(self, seeds: Sequence[int]) -> Array:
         observation, self._steps = np.concatenate(self._everywhere("reset", seeds)), 0
@@ -134,9 +145,8 @@ class GymnasiumTask(Task):
         return Scene(model, "track" if "track" in cameras else None)
 
     def appearance(self) -> dict[str, Array]:
-        """MyoSuite shows goals, and varies objects, by editing its model."""
         env = self.local.envs[0]
-        fields = ("site_pos", "body_pos", "body_quat", "geom_size") if myo.made(env) else ()
+        fields = myo.EDITED if myo.made(env) else ()
         return {name: getattr(_model(env), name).copy() for name in fields}
 
     def picture(self) -> Array:

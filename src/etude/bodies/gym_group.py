@@ -20,8 +20,10 @@ def mujoco_data(env: gymnasium.Env) -> mujoco.MjData | None:
 
 
 def time_limit(env: gymnasium.Env) -> int | None:
-    limited = env.has_wrapper_attr("_max_episode_steps")
-    return env.get_wrapper_attr("_max_episode_steps") if limited else None
+    """The shortest, if there are several."""
+    own = getattr(env, "_max_episode_steps", None)
+    inner = time_limit(env.env) if isinstance(env, gymnasium.Wrapper) else None
+    return min(filter(None, (own, inner)), default=None)
 
 
 def _tuple_of(length: int, returned: Any) -> Any:
@@ -42,11 +44,12 @@ class Group:
         self.scored = bool(self.horizon) and myo.made(envs[0])
         """The score is the share of the time limit's steps on which `solved` was reported."""
         self.solved = np.zeros(len(envs))
-        self.parameters: Mapping[str, float] = {}
+        self.parameters: dict[str, float] = {}
+        self.originals: list[dict[str, float]] = [{} for _ in envs]
 
     def set_parameters(self, values: Sequence[Mapping[str, float]]) -> None:
         """Attributes to set on each environment itself, under any wrappers, before it resets."""
-        self.parameters = values[0]
+        self.parameters = dict(values[0])
 
     def reset(self, seeds: Sequence[int]) -> Array:
         return np.stack([self._reset(i, seed) for i, seed in enumerate(seeds)])
@@ -78,8 +81,10 @@ class Group:
 
     def _reset(self, i: int, seed: int | None) -> Array:
         self.solved[i] = 0
-        for name, value in self.parameters.items():
-            setattr(self.envs[i].unwrapped, name, value)
+        env, originals = self.envs[i].unwrapped, self.originals[i]
+        for name, value in (originals | self.parameters).items():
+            originals.setdefault(name, getattr(env, name))
+            setattr(env, name, value)
         observation, _ = _tuple_of(2, self.envs[i].reset(seed=seed))
         if data := mujoco_data(self.envs[i]):
             data.warning.number[BLOW_UPS] = 0  # MuJoCo warns only while the count is 0

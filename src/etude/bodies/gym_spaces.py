@@ -71,7 +71,7 @@ def read_parameters(env: Env, task: str) -> dict[str, Parameter]:
     """Attributes of the environment itself that its metadata offers, with their bounds."""
     try:
         return {
-            name: Parameter(float(getattr(env.unwrapped, name)), float(low), float(high), "")
+            name: Parameter(_number(getattr(env.unwrapped, name)), float(low), float(high), "")
             for name, (low, high) in env.metadata.get("etude.parameters", {}).items()
         }
     except (AttributeError, TypeError, ValueError) as error:
@@ -79,3 +79,7 @@ def read_parameters(env: Env, task: str) -> dict[str, Parameter]:
             f'{task} declares its parameters wrongly ({error}). metadata["etude.parameters"] must '
             "map names of the unwrapped environment's numeric attributes to (low, high)."
         ) from error
+
+
+def _number(value: float) -> float:
+    return int(value) if isinstance(value, int | np.integer) else float(value)

@@ -5,6 +5,12 @@ from typing import Any
 
 from etude.core.errors import MissingExtraError
 
+EDITED = (
+    *("body_pos", "body_quat", "site_pos", "site_size"),
+    *("geom_type", "geom_size", "geom_pos", "geom_quat"),
+)
+"""Fields of the model through which it shows goals and varies objects."""
+
 RECOMMENDED: dict[str, Any] = {
     "algo": "sac",
     "gamma": 0.95,
@@ -24,7 +30,7 @@ RECOMMENDED: dict[str, Any] = {
 
 def claims(env_id: str) -> bool:
     """Whether an id looks like one of MyoSuite's."""
-    return env_id.lower().startswith(("myo", "motor"))
+    return env_id.startswith(("myo", "motor"))
 
 
 def registered(env_id: str) -> bool:
@@ -32,6 +38,11 @@ def registered(env_id: str) -> bool:
     import gymnasium
 
     return str(gymnasium.spec(env_id).entry_point).startswith("myosuite.")
+
+
+def step_seconds(env: Any) -> float | None:
+    """For the environments that have no `dt`."""
+    return getattr(env.unwrapped, "_ctrl_dt", None) if made(env) else None
 
 
 def register(wanted: str) -> None:

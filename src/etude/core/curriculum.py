@@ -29,13 +29,14 @@ class Curriculum:
 
     def __init__(self, settings: RunSettings, task: Task) -> None:
         self.task, self.stages = task, settings.curriculum
-        own = {name: parameter.default for name, parameter in task.offered.items()}
-        plain = (own | settings.parameters | settings.training_parameters, settings.shaping)
+        plain = (settings.parameters | settings.training_parameters, settings.shaping)
         self.values = [plain]
         self.enter(0)
         parameters, shaping = plain
         for i, stage in enumerate(self.stages):
-            parameters, shaping = parameters | stage.parameters, shaping | stage.shaping
+            parameters = parameters | stage.parameters
+            if stage.shaping:
+                shaping = (shaping or {"reward": 1.0}) | stage.shaping
             self.values.insert(i, (parameters, shaping))
             try:
                 self._check(i)
@@ -54,6 +55,7 @@ class Curriculum:
     def enter(self, index: int) -> None:
         """Set the task up for a stage. After the last one comes the task as it was given."""
         parameters, shaping = self.values[index]
+        self.task.reset_parameters()
         self.task.set_parameters(parameters)
         shape(self.task, shaping)
 
@@ -75,4 +77,6 @@ class Curriculum:
             standing.began.append(after)
             standing.score, standing.mean_return = [], []
             self.enter(index + 1)
+            if self.values[index + 1][0] != self.values[index][0]:
+                self.task.forget_states()
         return passed

@@ -34,6 +34,8 @@ class Ledger:
     best: int = 0
     """The step of the best snapshot."""
     best_rank: list[float] = field(default_factory=list)
+    finalists: list[Any] = field(default_factory=list)
+    """The rank and step of each of the best snapshots, best first."""
     standing: Standing = field(default_factory=Standing)
 
 
@@ -50,7 +52,7 @@ class Status(NamedTuple):
 class Driver:
     """Takes a learner from the run's checkpoint, or from nothing, to the end of its budget.
 
-    `task` is the one that the learner steps. `judge` is a second instance, for evaluation.
+    The curriculum's task is the one that the learner steps. `judge` is another, for evaluation.
     `started` is the `time.monotonic()` from which this sitting's seconds count.
     """
 
@@ -59,14 +61,14 @@ class Driver:
         run: Run,
         settings: RunSettings,
         learner: Learner,
-        task: Task,
+        curriculum: Curriculum,
         judge: Task,
         started: float,
     ) -> None:
         self.run, self.settings, self.learner = run, settings, learner
-        self.task, self.judge = task, Judge(judge, settings)
+        self.curriculum, self.task = curriculum, curriculum.task
+        self.judge = Judge(judge, settings)
         self.columns = [learner.unit, "seconds", *learner.metrics, *self.judge.metrics]
-        self.curriculum = Curriculum(settings, task)
         self.columns += ["stage"] * bool(settings.curriculum)
         self.state, self.ledger = learner.init(), Ledger()
         if run.checkpoint_file.exists():
@@ -146,8 +148,9 @@ class Driver:
 
     def _policy(self) -> Policy:
         """The learner's, for the task as it was given, whatever training has made of it."""
-        policy = self.learner.policy(self.state)
-        return replace(policy, parameters=dict(self.judge.task.parameters))
+        defaults = {name: parameter.default for name, parameter in self.task.declared.items()}
+        parameters = defaults | self.settings.parameters
+        return replace(self.learner.policy(self.state), parameters=parameters)
 
     def _snapshot(self) -> Policy:
         policy = self._policy()
@@ -155,28 +158,27 @@ class Driver:
         return policy
 
     def _evaluate(self) -> dict[str, float]:
-        verdict = self.judge.evaluate(self._snapshot())
-        if verdict.rank >= self.ledger.best_rank:
-            self.ledger.best, self.ledger.best_rank = self.spent, verdict.rank
-        self.ledger.evaluation_steps += verdict.steps
-        return verdict.metrics
+        ledger, (rank, metrics, steps) = self.ledger, self.judge.evaluate(self._snapshot())
+        if "eval_score" not in self.columns:  # a run goes on ranking by what it has logged
+            rank[1] = 0.0
+        if rank >= ledger.best_rank:
+            ledger.best, ledger.best_rank = self.spent, rank
+        entrants = sorted([*ledger.finalists, [rank, self.spent]], reverse=True)
+        ledger.finalists = entrants[: self.settings.finalists]
+        ledger.evaluation_steps += steps
+        return metrics
 
     def _play_off(self) -> None:
         """The best of many short evaluations is often only the luckiest, so try the best again."""
-        log, snapshots = self.run.metrics, self.run.snapshots
-        ranked = log[self.learner.unit][self.judge.best_first(log)].astype(int).tolist()
-        entrants = [
-            step for step in dict.fromkeys([self.ledger.best, *ranked]) if step in snapshots
-        ]
-        verdicts = {
-            step: self.judge.evaluate(Policy.load(snapshots[step]), final=True)
-            for step in entrants[: self.settings.finalists]
-        }
-        self.ledger.best_rank, self.ledger.best = max(
-            (x.rank, step) for step, x in verdicts.items()
-        )
-        self.ledger.evaluation_steps += sum(verdict.steps for verdict in verdicts.values())
-        self.ledger.seconds = time.monotonic() - self.origin
+        ledger, snapshots, results = self.ledger, self.run.snapshots, []
+        for rank, step in ledger.finalists:
+            if step in snapshots:
+                again = self.judge.evaluate(Policy.load(snapshots[step]), final=True)
+                results.append((rank[0] + again.rank[0], again.rank[1:], step, rank))
+                ledger.evaluation_steps += again.steps
+        if results:
+            ledger.best, ledger.best_rank = max(results)[2:]
+        ledger.seconds = time.monotonic() - self.origin
 
     def _prepare_folder(self) -> None:
         self.run.rewind(self.spent, self.ledger.metrics_bytes)

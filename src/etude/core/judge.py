@@ -1,16 +1,12 @@
 """Judge: scores a run's policies on a task of its own, which training never touches."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from etude.core.episodes import Outcomes, distinct, play
 from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds
 from etude.core.settings import RunSettings
 from etude.core.task import Task
-from etude.numerics.arrays import Array
 
 
 class Verdict(NamedTuple):
@@ -37,11 +33,6 @@ class Judge:
         rank = [-float(outcomes.diverged.sum()), score, earned]
         metrics = dict(zip(self.metrics, (earned, score), strict=False))
         return Verdict(rank, metrics, int(outcomes.lengths.sum()))
-
-    def best_first(self, log: Mapping[str, Array]) -> Array:
-        """The log's rows that hold an evaluation."""
-        order = np.lexsort([log[name] for name in self.metrics if name in log])[::-1]
-        return order[~np.isnan(log["eval_return"][order])]
 
     def test(self, policy: Policy) -> dict[str, Any]:
         """The figures for result.json."""

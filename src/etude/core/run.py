@@ -142,12 +142,14 @@ class Run:
 
     def note_start(self, threads: int, inputs: Sequence[Path]) -> None:
         """Add this start's package versions and input hashes to provenance.jsonl."""
-        packages = [*_PACKAGES, *["myosuite"] * ("myosuite" in sys.modules)]
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        if "myosuite" in sys.modules:
+            versions["myosuite"] = getattr(sys.modules["myosuite"], "__version__", "unknown")
         entry = {
             "python": platform.python_version(),
             "platform": platform.platform(),
             "threads": threads,
-            "packages": {name: importlib.metadata.version(name) for name in packages},
+            "packages": versions,
             "inputs": {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in inputs},
         }
         path = self.path / "provenance.jsonl"

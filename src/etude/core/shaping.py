@@ -25,6 +25,8 @@ def shape(task: Task, weights: Mapping[str, float]) -> None:
     for name in weights:
         if name not in terms_of(task):
             raise unknown(f"reward term of {task.name}", name, terms_of(task))
+    if "effort" in weights and task.actions.discrete:
+        raise UsageError("Discrete actions have no size, so `effort` cannot be a term. Remove it.")
     if weights and not any(weights.values()):
         raise UsageError("Every weight in `shaping` is 0, so there would be nothing to learn.")
     task.shaping = dict(weights)

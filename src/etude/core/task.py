@@ -147,6 +147,12 @@ class Task(ABC):
                 )
         self.parameters = moved
 
+    def reset_parameters(self) -> None:
+        self.declare(self.offered)
+
+    def forget_states(self) -> None:  # noqa: B027
+        """Empty any archive, because its states arose under other parameters."""
+
     def use_archive(self, share: float, rng: np.random.Generator) -> None:
         """From now on, begin this share of episodes in states that were visited before."""
         raise UsageError(f"The states of {self.name} cannot be saved, so set archive = 0.")

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from etude.core.run import Run
-from etude.reports.numbers import estimate
+from etude.reports.numbers import estimate, stage_starts
 
 
 def method(run: Run) -> str:
@@ -29,7 +27,7 @@ def _scoring(config: Mapping[str, Any], result: Mapping[str, Any]) -> Iterator[s
         name = "score" if "score" in noisy else "return"
         yield (
             f"It was chosen under action noise of sd {config['eval_noise']:g}; under that noise, "
-            f"over {noisy['episodes']} other episodes, its {name} is {estimate(noisy, name)}."
+            f"over {noisy['episodes']} fresh episodes, its {name} is {estimate(noisy, name)}."
         )
     if result["diverged"]:
         yield f"The simulation diverged in {result['diverged']} episodes, which ended there."
@@ -62,8 +60,7 @@ def _help(config: Mapping[str, Any], result: Mapping[str, Any]) -> Iterator[str]
 
 def stages(run: Run) -> Iterator[list[str]]:
     """For each stage of the curriculum: its name, when it began, what it sets and what ends it."""
-    steps, logged = next(iter(run.metrics.values())), run.metrics["stage"]
-    began = [0, *steps[:-1][np.diff(logged) > 0]]
+    began = stage_starts(run.metrics)
     for i, stage in enumerate(run.config["curriculum"]):
         weights = {f"weight of {name}": x for name, x in stage.get("shaping", {}).items()}
         rules = {name: stage[name] for name in ("score", "mean_return", "steps") if name in stage}

@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from etude.core.recording import Recording
 from etude.numerics.arrays import Array
+from etude.reports.numbers import stage_starts
 
 Metrics = Mapping[str, Array]
 
@@ -84,7 +85,7 @@ def curriculum(metrics: Metrics) -> str:
     with _panels(3, 3, 2.4, out := io.StringIO()) as panels:
         for panel, name in zip(panels, names, strict=True):
             panel.set_title(name)
-            for end in metrics[x][:-1][np.diff(metrics["stage"]) > 0]:
+            for end in stage_starts(metrics)[1:]:
                 panel.axvline(end, color="#dddddd", linewidth=0.8)
             style = "steps-pre" if name == "stage" else "default"
             _curve(panel, metrics, x, name, color=colour(0), drawstyle=style)

@@ -1,4 +1,4 @@
-"""Results as text."""
+"""Figures read from a run's result and log."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,3 +11,9 @@ def estimate(result: Mapping[str, Any], name: str) -> str:
     digits = ",.0f" if abs(result[name]) >= 100 else ".3g"
     interval = " to ".join(format(x, digits) for x in result[f"{name}_interval"] or ())
     return format(result[name], digits) + (f" ({interval})" if interval else "")
+
+
+def stage_starts(log: Mapping[str, Any]) -> list[float]:
+    """When each stage began. Unlike the result, the log also serves a run that has not finished."""
+    spent, stage = next(iter(log.values())), log["stage"]
+    return [0, *spent[:-1][stage[1:] > stage[:-1]]]

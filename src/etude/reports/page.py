@@ -96,7 +96,7 @@ def _curves(runs: Sequence[Run]) -> str:
         return _note("Nothing has been logged yet.")
     return (
         "<h2>Learning curves</h2>"
-        + _note("Dots: evaluations, without noise. Faint lines: training episodes, with it.")
+        + _note("Dots: evaluations, without exploration. Faint lines: training episodes, with it.")
         + (_key(run.path for run in runs) if len(runs) > 1 else "")
         + _figure(figures.learning_curves([run.metrics for run in runs]), "learning curves")
     )

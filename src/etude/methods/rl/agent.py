@@ -159,7 +159,7 @@ class Agent:
     def critic(
         self, network: Network, weights: Sequence[Weights], experience: Experience, extra: int = 0
     ) -> tuple[Stage, ...]:
-        """A critic's stages, from a task's row and `extra` more columns to the task's own units."""
+        """A critic's stages, from a task's row and `extra` more columns to the reward's units."""
         columns = np.append(self.critic_columns, self.width + np.arange(extra))
         own = self.normaliser(experience.seen)
         normaliser = {

@@ -210,5 +210,5 @@ class PPO:
         return self.agent.policy(state.policy.weights, state.experience.seen)
 
     def critic(self, state: State) -> tuple[Stage, ...]:
-        """From an observation to its value, in the task's own units of reward."""
+        """From an observation to its value, in the units of the reward that it learns from."""
         return self.agent.critic(self.critic_network, state.critic.weights, state.experience)
