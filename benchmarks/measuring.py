@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -61,8 +62,8 @@ def judge(policy, task, episodes=upstream.EPISODES, noise=0.0):
     return upstream.outcome(task, act, episodes, noise)
 
 
-def train(task, seed, options, out):
-    """Run the command. Returns the run, when it started, and what it cost."""
+def train(task, seed, options, out, cap=None):
+    """Run the command, for `cap` seconds at most. Returns the run, when it started, and what it cost."""
     run, start = etude.Run(out), time.time()
     command = [sys.executable, "-m", "etude", "train", task, "--quiet", "--seed", str(seed)]
     with tempfile.TemporaryDirectory() as cache:
@@ -71,8 +72,13 @@ def train(task, seed, options, out):
             stdout=subprocess.DEVNULL,
             env=os.environ | {"XDG_CACHE_HOME": cache},
         )
-        usage = os.wait4(process.pid, 0)[2]
-    row = {"seconds": time.time() - start, "steps": run.result["steps"]}
+        timer = threading.Timer(cap or threading.TIMEOUT_MAX, process.terminate)
+        timer.start()
+        _, status, usage = os.wait4(process.pid, 0)
+        timer.cancel()
+    if status and not cap:
+        raise SystemExit(f"Training {task} failed.")
+    row = {"seconds": time.time() - start, "steps": int(run.metrics["steps"][-1])}
     seconds, steps = (run.metrics[x][:-1] for x in ("seconds", "steps"))
     third = len(steps) // 3
     row["steady_rate"] = (steps[-1] - steps[third]) / (seconds[-1] - seconds[third])

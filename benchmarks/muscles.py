@@ -24,31 +24,32 @@ MYOSUITE = {
 }
 
 
-def kept_run(suite, name, task, seed, options=""):
+def kept_run(suite, name, task, seed, options="", cap=None):
     """Train, and judge every snapshot in MyoSuite: a curve of steps, seconds and score."""
 
     def measure():
         out = HERE.parent / "runs/benchmarks" / f"{task} {name} {seed}".replace(" ", "-")
-        run, start, row = train(task, seed, options, out)
+        run, start, row = train(task, seed, options, out, cap)
         curve = [
             [step, round(file.stat().st_mtime - start, 1), round(judge(file, task, 1), 3)]
             for step, file in run.snapshots.items()
         ]
-        scores = {"score": judge(run, task, 1), "noisy": judge(run, task, 20, NOISE)}
-        return row | scores | {"best_at": run.result["best_at"], "curve": curve}
+        if not cap:
+            row |= {"score": judge(run, task, 1), "noisy": judge(run, task, 20, NOISE)}
+        return row | {"curve": curve}
 
     return once("etude", suite, name, task, seed, measure)
 
 
 def baoding():
-    for seed in range(5):
+    for seed in range(1, 6):  # settings were chosen on seed 0, and from 100
         kept_run("baoding", "etude", ALIGNED, seed)
     kept_run("baoding", "etude", STOCK, 0)
 
 
 def ablation(names=ABLATIONS):
     for name in names:
-        kept_run("ablation", f"etude, {name}", ALIGNED, 0, f"{ABLATIONS[name]} --no-report")
+        kept_run("ablation", f"etude, {name}", ALIGNED, 1, ABLATIONS[name], cap=300)
 
 
 def sds():

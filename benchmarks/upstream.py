@@ -44,4 +44,4 @@ def outcome(task: str, act: Callable, episodes: int = EPISODES, noise: float = 0
             total += info["solved"] / env.spec.max_episode_steps if is_myosuite(task) else reward
             if terminated or truncated:
                 running.pop(i).close()
-    return float(total / episodes)
+    return round(float(total / episodes), 9)

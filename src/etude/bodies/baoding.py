@@ -200,7 +200,9 @@ class BaodingP1(MujocoTask):
         return np.where(sound, self.phase / np.pi % 1, np.nan)
 
     def scene(self) -> Scene:
-        return Scene(self.model, View((-0.245, -0.525, 1.45), 0.29, 70.0, -55.0))
+        return Scene(
+            hand.without_scenery(self.model), View((-0.255, -0.53, 1.45), 0.27, 80.0, -55.0)
+        )
 
     def appearance(self) -> dict[str, Array]:
         sites, sizes = self.model.site_pos.copy(), self.model.geom_size.copy()

@@ -25,8 +25,15 @@ def _installed_model() -> mujoco.MjModel:
 
 
 def load_model(wanted: str) -> mujoco.MjModel:
+    """Every task shares it, as its meshes and textures are large. Do not change it."""
     myo.register(wanted)
-    return copy.copy(_installed_model())
+    return _installed_model()
+
+
+def without_scenery(model: mujoco.MjModel) -> mujoco.MjModel:
+    model = copy.copy(model)
+    model.geom_group[model.geom_bodyid == 0] = model.site_group[model.site_bodyid == 0] = 5
+    return model
 
 
 def measure_palm(model: mujoco.MjModel) -> Weights:

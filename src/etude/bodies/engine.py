@@ -60,8 +60,10 @@ def column_names(model: mujoco.MjModel, field: str) -> list[str]:
     names: list[str] = []
     if field in _JOINT_COLUMNS:
         for i in range(model.njnt):
-            name = model.joint(i).name or f"joint{i}"
-            axes = _JOINT_COLUMNS[field].get(mujoco.mjtJoint(model.jnt_type[i]).name)
+            kind = mujoco.mjtJoint(model.jnt_type[i]).name
+            body = model.body(model.jnt_bodyid[i]).name if kind == "mjJNT_FREE" else ""
+            name = model.joint(i).name or body or f"joint{i}"
+            axes = _JOINT_COLUMNS[field].get(kind)
             names += [f"{name}.{axis}" for axis in axes.split()] if axes else [name]
         return names
     for i in range(model.nu):

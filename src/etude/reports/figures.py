@@ -110,6 +110,7 @@ def motion_columns(recording: Recording) -> tuple[str, list[int]]:
     swing = np.ptp(recording[signal], axis=0)
     joints = [i for i in range(count) if signal != "position" or swing[i] < 20 or count == 1]
     if count > 3 * _MOST_LINES:  # of many joints, those that do the most
+        joints = [i for i in joints if ".q" not in recording.names[signal][i]]  # not quaternions
         joints = sorted(sorted(joints, key=lambda i: recording[signal][:, i].std())[-_MOST_LINES:])
     return signal, (joints or list(range(count)))[-_MOST_LINES:]
 
