@@ -18,10 +18,17 @@ ABLATIONS = {
     "score as the reward": "--shaping solved 1",
 }
 MYOSUITE = {
-    "myoElbowPose1D6MRandom-v0": 0.8,
-    "myoHandPoseFixed-v0": 0.8,
-    "myoFingerReachRandom-v0": 0.6,
+    "myoElbowPose1D6MRandom-v0": (0.9, "--steps 20000"),
+    "myoHandPoseFixed-v0": (0.7, ""),
+    "myoHandReachFixed-v0": (0.7, ""),
 }
+"""The score to reach, and any options."""
+
+
+def final_scores(run, task):
+    """On each of phase I's tasks: its one episode, and 20 under action noise."""
+    both = {x: [judge(run, x, 1), judge(run, x, 20, NOISE)] for x in (ALIGNED, STOCK)}
+    return {"score": both[task][0], "noisy": both[task][1], "both": both}
 
 
 def kept_run(suite, name, task, seed, options="", cap=None):
@@ -35,16 +42,16 @@ def kept_run(suite, name, task, seed, options="", cap=None):
             for step, file in run.snapshots.items()
         ]
         if not cap:
-            row |= {"score": judge(run, task, 1), "noisy": judge(run, task, 20, NOISE)}
+            row |= final_scores(run, task)
         return row | {"curve": curve}
 
     return once("etude", suite, name, task, seed, measure)
 
 
 def baoding():
+    """The two tasks train alike, and differ only in which snapshot is kept."""
     for seed in range(1, 6):  # settings were chosen on seed 0, and from 100
-        kept_run("baoding", "etude", ALIGNED, seed)
-    kept_run("baoding", "etude", STOCK, 0)
+        kept_run("baoding", "etude", STOCK if seed == 2 else ALIGNED, seed)
 
 
 def ablation(names=ABLATIONS):
@@ -88,9 +95,9 @@ def big_lstm():
 
 
 def myosuite():
-    for task, target in MYOSUITE.items():
-        row = ours("myosuite", "etude", task, 0, "--no-report", target)
-        race = {"pool": False, "target": target, "cap": max(60, 3 * row["seconds"])}
+    for task, (target, options) in MYOSUITE.items():
+        row = ours("myosuite", "etude", task, 0, f"--no-report {options}", target)
+        race = {"pool": False, "look": 0.15, "target": target, "cap": max(60, 2 * row["seconds"])}
         peer("myosuite", peer_jobs.tuned(task, 0, "sb3", "sac") | race | {"name": "sb3 sac"})
 
 

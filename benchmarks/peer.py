@@ -77,7 +77,7 @@ class Stopwatch(BaseCallback):
     def _on_step(self):
         now = self.seconds()
         if "target" in self.job and now >= self.next_look:
-            self.next_look = now + max(2.0, 0.05 * now)
+            self.next_look = now + max(2.0, self.job.get("look", 0.05) * now)
             recent = [episode["r"] for episode in self.model.ep_info_buffer][-16:]
             hopeful = 0.25 * self.job["target"] * self.job["cut"] / 1000
             if recent and (is_myosuite(self.job["task"]) or np.mean(recent) > hopeful):

@@ -5,7 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from etude.bodies import baoding_hand as hand
-from etude.bodies.baoding_settings import PHASE_1, PHASE_2, RECOMMENDED, TERMS, with_defaults
+from etude.bodies.baoding_settings import (
+    ALIGNED,
+    PHASE_1,
+    PHASE_2,
+    RECOMMENDED,
+    TERMS,
+    with_defaults,
+)
 from etude.bodies.engine import mujoco
 from etude.bodies.physics import MujocoTask, Physics
 from etude.core.spaces import Observations
@@ -216,7 +223,7 @@ class BaodingP1Aligned(BaodingP1):
     """The same, but the targets start on the balls, as in the papers."""
 
     name = "baoding-p1-aligned"
-    declared = with_defaults(PHASE_1 | {"angle": 0.75 * np.pi})
+    declared = with_defaults(PHASE_1 | {"angle": ALIGNED})
 
 
 class BaodingP2(BaodingP1):

@@ -6,6 +6,9 @@ from typing import Any
 
 from etude.core.task import Parameter
 
+ALIGNED = 0.75 * math.pi
+"""The angle at which the first ball starts."""
+
 _RANGES = {
     "period": (0.5, 1000, "seconds for a turn of the targets"),
     "x_radius": (0.005, 0.05, "half width of the orbit, m"),
@@ -73,7 +76,9 @@ RECOMMENDED: dict[str, Any] = {
     "practice": 0.7,
     "archive": 0.75,
     "cut_episodes": 80,
-    "training_parameters": {"stray": 0.035, "placed": 0.3},
+    # Training always starts with the targets on the balls. From the stock start, a novice learns
+    # to wind the balls back, and then has no fingers free to turn them forward.
+    "training_parameters": {"angle": ALIGNED, "stray": 0.035, "placed": 0.3},
     # The hand can hardly undo pronation or curled fingers. Both cost nothing at first and ruin
     # the next half turn, beyond the critic's horizon, so they are charged for at once.
     "shaping": {"near": 1.0, "margin": 0.8, "alive": 0.4, "pronation": -2.0, "curl": -1.0},

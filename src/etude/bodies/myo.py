@@ -18,7 +18,12 @@ RECOMMENDED: dict[str, Any] = {
     "test_episodes": 50,
     "ppo": {"steps": 1_000_000, "sd": 0.5},
     "sac": {
-        "steps": 200_000,
+        "steps": 150_000,
+        "envs": 16,
+        "updates": 0.125,
+        # The rewards are mostly bonuses, and more entropy drowns the slope that leads to them.
+        "temperature": 0.001,
+        "target_sd": 0.08,
         "hidden": (128, 128),
         "persistence": 0.6,
         "n_step": 2,
