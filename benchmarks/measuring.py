@@ -63,7 +63,7 @@ def judge(policy, task, episodes=upstream.EPISODES, noise=0.0):
 
 
 def train(task, seed, options, out, cap=None):
-    """Run the command, for `cap` seconds at most. Returns the run, when it started, and what it cost."""
+    """Run the command, for `cap` seconds at most. Returns the run, its start, and its costs."""
     run, start = etude.Run(out), time.time()
     command = [sys.executable, "-m", "etude", "train", task, "--quiet", "--seed", str(seed)]
     with tempfile.TemporaryDirectory() as cache:

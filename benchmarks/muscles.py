@@ -51,7 +51,7 @@ def kept_run(suite, name, task, seed, options="", cap=None):
 def baoding():
     """The two tasks train alike, and differ only in which snapshot is kept."""
     for seed in range(1, 6):  # settings were chosen on seed 0, and from 100
-        kept_run("baoding", "etude", STOCK if seed == 2 else ALIGNED, seed)
+        kept_run("baoding", "etude", ALIGNED if seed % 2 else STOCK, seed)
 
 
 def ablation(names=ABLATIONS):

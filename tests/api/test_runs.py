@@ -47,11 +47,11 @@ def test_a_run_keeps_what_is_needed_to_repeat_it():
 def test_the_best_snapshot_is_kept_unless_it_diverged(monkeypatch):
     script, seeds_used = iter([(1, 0), (5, 0), (9, 1), (2, 0), (4, 0)]), []
 
-    def play(task, policy, seeds):
+    def play(task, policy, seeds, noise):
         seeds_used.append(set(seeds))
         return Outcomes(*np.array([[(x := next(script))[0]], [1], [x[1]]]), None)
 
-    monkeypatch.setattr("etude.core.driver.play", play)
+    monkeypatch.setattr("etude.core.judge.play", play)
     run = train("Pendulum-v1", algo="ppo", steps=256, evaluations=4)
     assert (run.result["best_at"], run.result["return"]) == (128, 4)
     etude.load(run.snapshots[128]).save("best")

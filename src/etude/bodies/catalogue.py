@@ -57,8 +57,11 @@ def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
         return read_toml(_PRESETS / f"{preset}.toml")
     if batched:
         return batched.recommended
-    is_myo = isinstance(source, str) and myo.registered(_find(source)[1])
-    return myo.RECOMMENDED if is_myo else {}
+    return myo.RECOMMENDED if _is_myo(source) else {}
+
+
+def _is_myo(source: TaskSource) -> bool:
+    return isinstance(source, str) and myo.registered(_find(source)[1])
 
 
 def make_player(
@@ -69,7 +72,8 @@ def make_player(
     pictures: bool = False,
 ) -> Task:
     """A task with as many copies as suit playing that many episodes."""
-    copies = min(episodes, 128 if _batched(source) else 10)
+    # Each of MyoSuite's environments takes a third of a second to make, and 100 MB.
+    copies = min(episodes, 128 if _batched(source) else 1 if _is_myo(source) else 10)
     task = make_task(source, copies, threads, pictures=pictures)
     task.set_parameters(parameters)
     return task
