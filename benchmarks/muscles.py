@@ -51,7 +51,7 @@ def kept_run(suite, name, task, seed, options="", cap=None):
 def baoding():
     """The two tasks train alike, and differ only in which snapshot is kept."""
     for seed in range(1, 6):  # settings were chosen on seed 0, and from 100
-        kept_run("baoding", "etude", ALIGNED if seed % 2 else STOCK, seed)
+        kept_run("baoding", "etude", ALIGNED if seed in (1, 3) else STOCK, seed)
 
 
 def ablation(names=ABLATIONS):
@@ -85,8 +85,9 @@ def simulation():
 def big_lstm():
     """SDS's network: 16 copies of 256 steps, minibatch 1,024, 10 epochs."""
     steps = 8 * 4096
-    same = "--preset sds --envs 16 --rollout 256 --minibatch 1024 --epochs 10 --sequence 32"
-    ours("big lstm", "etude", STOCK, 0, f"{same} {BARE} --steps {steps}")
+    same = "--preset sds --envs 16 --rollout 256 --minibatch 1024 --epochs 10"
+    for name, sequence in (("etude", 32), ("etude, sequences of 16", 16)):
+        ours("big lstm", name, STOCK, 0, f"{same} {BARE} --steps {steps} --sequence {sequence}")
     network = {"lstm_hidden_size": 256, "net_arch": [256, 256]}
     settings = {"n_steps": 256, "batch_size": 1024, "n_epochs": 10, "gamma": 0.99}
     rest = {"steps": steps, "envs": 16, "threads": 2, "pool": False, "relu": True}

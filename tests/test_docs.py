@@ -41,7 +41,7 @@ def test_examples_run(name, monkeypatch):
     small = {"steps": 4096, "report": False, "quiet": True, "threads": 1}
     monkeypatch.setattr(etude, "train", lambda task, **given: train(task, **given | small))
     exec(EXAMPLES[name], names := {})
-    assert names["run"].result["steps"] == 4096
+    assert names["run"].result["steps"] == 4096 if "run" in names else names["solved"] > 100
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
