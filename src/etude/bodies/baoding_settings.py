@@ -79,7 +79,7 @@ RECOMMENDED: dict[str, Any] = {
     # Training always starts with the targets on the balls. From the stock start, a novice learns
     # to wind the balls back, and then has no fingers free to turn them forward.
     "training_parameters": {"angle": ALIGNED, "stray": 0.035, "placed": 0.3},
-    # The hand can hardly undo pronation or curled fingers. Both cost nothing at first and ruin
+    # The hand can hardly undo pronation or curled fingers. Both cost nothing at first and spoil
     # the next half turn, beyond the critic's horizon, so they are charged for at once.
     "shaping": {"near": 1.0, "margin": 0.8, "alive": 0.4, "pronation": -2.0, "curl": -1.0},
     "evaluations": 20,
