@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: demo test benchmark
 
 demo: .venv/installed
-	$(BIN)/etude train arm-reach
+	$(BIN)/etude train arm-reach --out $(DEMO)/expert --no-report
+	$(BIN)/etude synergies $(DEMO)/expert --out $(DEMO)/synergies.safetensors
+	$(BIN)/etude distill $(DEMO)/expert --actions $(DEMO)/synergies.safetensors --out $(DEMO)/novice
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -49,7 +49,7 @@ def peer(suite, job):
     return once("peers", suite, job["name"], job["task"], job["seed"], measure)
 
 
-def judge(policy, task, episodes=upstream.EPISODES, noise=0.0):
+def judge(policy, task, episodes=upstream.EPISODES, noise=0.0, sds=False):
     """A saved policy's score, or else its return, on the upstream environment."""
     policy = etude.load(policy)
     memory = policy.reset(episodes)
@@ -59,30 +59,34 @@ def judge(policy, task, episodes=upstream.EPISODES, noise=0.0):
         action, memory = policy(observation, memory)
         return action
 
-    return upstream.outcome(task, act, episodes, noise)
+    return upstream.outcome(task, act, episodes, noise, sds)
 
 
-def train(task, seed, options, out, cap=None):
-    """Run the command, for `cap` seconds at most. Returns the run, its start, and its costs."""
-    run, start = etude.Run(out), time.time()
-    command = [sys.executable, "-m", "etude", "train", task, "--quiet", "--seed", str(seed)]
+def timed(command, cap=None):
+    """Run a command, for `cap` seconds at most. Returns its start, and its time and memory."""
+    start = time.time()
     with tempfile.TemporaryDirectory() as cache:
-        process = subprocess.Popen(
-            [*command, "--out", run, *options.split()],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | {"XDG_CACHE_HOME": cache},
-        )
+        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
         timer = threading.Timer(cap or threading.TIMEOUT_MAX, process.terminate)
         timer.start()
         _, status, usage = os.wait4(process.pid, 0)
         timer.cancel()
     if status and not cap:
-        raise SystemExit(f"Training {task} failed.")
-    row = {"seconds": time.time() - start, "steps": int(run.metrics["steps"][-1])}
+        raise SystemExit(f"{command} failed.")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return start, {"seconds": time.time() - start, "megabytes": megabytes}
+
+
+def train(task, seed, options, out, cap=None):
+    """Returns the run, its start, and its costs."""
+    run = etude.Run(out)
+    command = [sys.executable, "-m", "etude", "train", task, "--quiet", "--seed", str(seed)]
+    start, row = timed([*command, "--out", run, *options.split()], cap)
+    row["steps"] = int(run.metrics["steps"][-1])
     seconds, steps = (run.metrics[x][:-1] for x in ("seconds", "steps"))
     third = len(steps) // 3
     row["steady_rate"] = (steps[-1] - steps[third]) / (seconds[-1] - seconds[third])
-    row["megabytes"] = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return run, start, row
 
 

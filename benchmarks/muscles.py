@@ -11,6 +11,7 @@ from measuring import BARE, HERE, in_peers_environment, judge, once, ours, peer,
 
 ALIGNED, STOCK = "baoding-p1-aligned", "baoding-p1"
 NOISE = 0.03
+KEPT = HERE.parent / "runs/benchmarks"
 ABLATIONS = {
     "no archive": "--archive 0",
     "no practice physics": "--practice 0",
@@ -31,12 +32,15 @@ def final_scores(run, task):
     return {"score": both[task][0], "noisy": both[task][1], "both": both}
 
 
+def kept_folder(task, name, seed):
+    return KEPT / f"{task} {name} {seed}".replace(" ", "-")
+
+
 def kept_run(suite, name, task, seed, options="", cap=None):
     """Train, and judge every snapshot in MyoSuite: a curve of steps, seconds and score."""
 
     def measure():
-        out = HERE.parent / "runs/benchmarks" / f"{task} {name} {seed}".replace(" ", "-")
-        run, start, row = train(task, seed, options, out, cap)
+        run, start, row = train(task, seed, options, kept_folder(task, name, seed), cap)
         curve = [
             [step, round(file.stat().st_mtime - start, 1), round(judge(file, task, 1), 3)]
             for step, file in run.snapshots.items()
@@ -62,7 +66,7 @@ def ablation(names=ABLATIONS):
 def sds():
     def measure():
         options = "--preset sds --minutes 30 --evaluations 10 --test-episodes 20"
-        run, _, row = train("baoding-p2", 0, options, HERE.parent / "runs/benchmarks/sds")
+        run, _, row = train("baoding-p2", 0, options, KEPT / "sds")
         names = ("steps", "stage", "score", "length", "shaped_return")
         log = np.column_stack([run.metrics[name] for name in names])
         log = log[~np.isnan(log).any(1)].round(3).tolist()

@@ -12,6 +12,8 @@ BAODING = {
     "baoding-p1-aligned": "myoChallengeBaodingP1-v1",
     "baoding-p2": "myoChallengeBaodingP2-v1",
 }
+_POOLS: dict[str, list[gymnasium.Env]] = {}
+"""Environments are kept, since MyoSuite's are slow to make."""
 
 
 def is_myosuite(task: str) -> bool:
@@ -28,12 +30,17 @@ def make(task: str) -> gymnasium.Env:
     return env
 
 
-def outcome(task: str, act: Callable, episodes: int = EPISODES, noise: float = 0.0) -> float:
+def outcome(
+    task: str, act: Callable, episodes: int = EPISODES, noise: float = 0.0, sds: bool = False
+) -> float:
     """The mean return of `act`, which maps a batch of observations to actions, over fixed episodes.
 
-    On MyoSuite it is the score: the share of the time limit's steps that were solved.
+    On MyoSuite it is the score: the share of the time limit's steps that were solved. With `sds`
+    it is Baoding's return under the reward of Chiappa et al.: alive + 5 solved - distances.
     """
-    envs, rng = [make(task) for _ in range(episodes)], np.random.default_rng(SEED)
+    pool, rng = _POOLS.setdefault(task, []), np.random.default_rng(SEED)
+    pool += [make(task) for _ in range(episodes - len(pool))]
+    envs = pool[:episodes]
     seen = np.array([env.reset(seed=SEED + i)[0] for i, env in enumerate(envs)])
     total, running = 0.0, dict(enumerate(envs))
     while running:
@@ -41,7 +48,11 @@ def outcome(task: str, act: Callable, episodes: int = EPISODES, noise: float = 0
         actions = actions + noise * rng.standard_normal(actions.shape, np.float32)
         for i, env in list(running.items()):
             seen[i], reward, terminated, truncated, info = env.step(actions[i])
-            total += info["solved"] / env.spec.max_episode_steps if is_myosuite(task) else reward
+            if sds:
+                reward = (not terminated) + 5 * info["solved"] + reward / 5
+            elif is_myosuite(task):
+                reward = info["solved"] / env.spec.max_episode_steps
+            total += reward
             if terminated or truncated:
-                running.pop(i).close()
+                del running[i]
     return round(float(total / episodes), 9)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -16,11 +17,23 @@ from etude.core.driver import Driver
 from etude.core.files import read_arrays
 from etude.core.policy import load_critic
 from etude.core.spaces import Actions, Observations
-from etude.core.stages import memory_size, run_stages
+from etude.core.stages import last_stage, linear_stage, memory_size, run_stages
 from etude.core.task import Parameter
 
 QUICK = {"envs": 4, "rollout": 16, "minibatch": 32, "hidden": 16, "critic_hidden": 16}
 QUICK |= {"evaluations": 2, "eval_episodes": 2, "test_episodes": 2, "threads": 1}
+
+
+SHARED = Path(__file__).resolve().parents[2] / "shared/data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs other people's files")
+
+
+def planted(rows, seed=0):
+    """Three synergies of nine muscles, and a noisy signal that they make in independent bursts."""
+    weights = np.kron(np.eye(3), [1, 0.7, 0.4]) + 0.3 * np.roll(np.kron(np.eye(3), [1, 0, 0]), 1, 0)
+    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    rng = np.random.default_rng(seed)
+    return weights, rng.random((rows, 3)) ** 4 @ weights + 0.02 * rng.random((rows, 9))
 
 
 def train(task, **settings):
@@ -243,6 +256,52 @@ class Corridor(BatchedTask):
 
     def score(self):
         return self.wage / 10
+
+
+class Steering(BatchedTask):
+    """A point goes where the first action puts it, and should follow a small goal.
+
+    Two more observations are large and mean nothing, and three more actions do nothing.
+    """
+
+    name, horizon, scored = "steering", 8, True
+    observations = Observations.vector(["goal", "idle1", "idle2", "miss"])
+    actions = Actions.vector(["steer", "fidget1", "fidget2", "slack"], -1.0, 1.0)
+
+    def __init__(self, copies, threads=1):
+        super().__init__(copies, threads)
+        self.shown, self.hits = np.zeros((copies, 4)), np.zeros(copies)
+        self.state |= {"shown": self.shown, "hits": self.hits}
+
+    def draw(self, copies):
+        for copy in copies:
+            self.shown[copy, :3] = self.generators[copy].uniform(-1, 1, 3)
+
+    def begin(self, copies):
+        self.shown[copies] = self.hits[copies] = 0
+        self.draw(copies)
+
+    def advance(self, action):
+        self.shown[:, 3] = action[:, 0] - 0.2 * self.shown[:, 0]
+        self.hits += np.abs(self.shown[:, 3]) < 0.04
+        self.draw(range(self.copies))
+        return np.zeros(self.copies, bool)
+
+    def observe(self):
+        return [self.shown]
+
+    def reward(self, action):
+        return -np.abs(self.shown[:, 3])
+
+    def score(self):
+        return self.hits / self.horizon
+
+
+def steering_expert(gain=1.0):
+    """Steers with this share of what is needed, and fidgets far more."""
+    layer = linear_stage("sample", np.diag([0.2 * gain, 0.8, 0.7, 0]), np.zeros(4))
+    stages = (layer, last_stage(Steering.actions, False))
+    return etude.Policy("python Steering", Steering.observations, Steering.actions, stages)
 
 
 class Unbounded(Constant):

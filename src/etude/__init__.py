@@ -4,12 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from etude.api.analysing import synergies as synergies
+    from etude.api.importing import import_ as import_
     from etude.api.listing import tasks as tasks
     from etude.api.playing import eval as eval
     from etude.api.playing import load as load
     from etude.api.playing import record as record
     from etude.api.showing import report as report
     from etude.api.showing import video as video
+    from etude.api.training import distill as distill
     from etude.api.training import resume as resume
     from etude.api.training import train as train
     from etude.core.errors import EtudeError as EtudeError
@@ -17,9 +20,13 @@ if TYPE_CHECKING:
     from etude.core.policy import Policy as Policy
     from etude.core.recording import Recording as Recording
     from etude.core.run import Run as Run
+    from etude.core.synergies import Synergies as Synergies
 
 # Each name is imported when first used, so that `import etude` and `etude --help` are instant.
 _HOMES = {
+    "synergies": "api.analysing",
+    "distill": "api.training",
+    "import_": "api.importing",
     "tasks": "api.listing",
     "eval": "api.playing",
     "load": "api.playing",
@@ -33,6 +40,7 @@ _HOMES = {
     "Policy": "core.policy",
     "Recording": "core.recording",
     "Run": "core.run",
+    "Synergies": "core.synergies",
 }
 
 

@@ -8,7 +8,7 @@ import pytest
 from probes import QUICK, command, flags
 
 import etude
-from etude.cli.commands import COMMANDS, TrainOptions
+from etude.cli.commands import COMMANDS, DistillOptions, TrainOptions, function_name
 from etude.cli.main import run
 
 
@@ -19,9 +19,11 @@ def printed(capsys, *arguments):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_a_function_with_the_same_options(name):
-    fields = dataclasses.fields(TrainOptions if name == "train" else COMMANDS[name])
+    fields = dataclasses.fields(
+        {"train": TrainOptions, "distill": DistillOptions}.get(name, COMMANDS[name])
+    )
     options = {x.name: x.default for x in fields if x.name not in ("json", "algo")}
-    parameters = inspect.signature(getattr(etude, name)).parameters
+    parameters = inspect.signature(getattr(etude, function_name(name))).parameters
     assert options.keys() == parameters.keys() - {"settings"}
     for key, default in options.items():
         assert default is dataclasses.MISSING or default == parameters[key].default

@@ -6,8 +6,15 @@ from typing import Any, NamedTuple
 
 from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, read_toml
+from etude.core.materials import KINDS
 from etude.core.settings import spelled
-from etude.methods.rl.settings import ALGORITHMS, DEFAULTS, AgentSettings
+from etude.methods.rl.settings import (
+    ALGORITHMS,
+    DEFAULTS,
+    DISTILLING,
+    DISTILLING_STEPS,
+    AgentSettings,
+)
 
 BUDGET = ("steps", "minutes")
 _EVERY_SETTING = [name for kind in ALGORITHMS.values() for name in kind.names()]
@@ -45,6 +52,9 @@ def read_config(path: Path) -> dict[str, Any]:
     if "format" in config:
         check_version(path, "config", config.pop("format"))
     config.pop("task", None)
+    for name in config.keys() & KINDS:  # a file's paths start from its own folder
+        if isinstance(config[name], str) and (path.parent / config[name]).exists():
+            config[name] = path.parent / config[name]
     return config
 
 
@@ -59,11 +69,13 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
     algo = given.get("algo") or _choose_algorithm(recommended.get("algo", "ppo"), given)
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
-    for layer in (DEFAULTS, recommended):
+    for layer in (DEFAULTS, recommended, *[DISTILLING] * ("expert" in given)):
         for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")).lower(), {})):
             if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *_EVERY_SETTING}:
                 raise unknown(f"setting recommended by {task}", min(strays), _EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
+    if "expert" in given and "steps" in values:
+        values["steps"] = min(values["steps"], DISTILLING_STEPS)
     if isinstance(asked := given.get("parameters"), Mapping):  # these hold in training too
         usual = values.get("training_parameters", {})
         values["training_parameters"] = {name: usual[name] for name in usual if name not in asked}

@@ -2,14 +2,15 @@
 
 from etude.api.configuration import Plan
 from etude.core.learner import Learner
+from etude.core.materials import Materials
 from etude.core.task import Task
 
 
-def make_learner(plan: Plan, task: Task, threads: int) -> Learner:
+def make_learner(plan: Plan, task: Task, materials: Materials, threads: int) -> Learner:
     from etude.methods.rl.compute import cache_compiled_code
     from etude.methods.rl.ppo import PPO
     from etude.methods.rl.sac import SAC
 
     cache_compiled_code()
     learners: dict[str, type] = {"ppo": PPO, "sac": SAC}
-    return learners[plan.algo](task, plan.settings, threads)
+    return learners[plan.algo](task, plan.settings, materials, threads)

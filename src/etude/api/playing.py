@@ -9,7 +9,7 @@ import numpy as np
 
 from etude.core import episodes as playing
 from etude.core.errors import UsageError
-from etude.core.files import PathLike
+from etude.core.files import PathLike, check_destination
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.run import Run
@@ -87,24 +87,12 @@ def record(
 ) -> Recording:
     """Every signal of the policy and the body, saved to `out` if given. Otherwise as `eval`."""
     if out is not None:
-        _check_destination(Path(out))
+        check_destination(Path(out), "recording")
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
         recording = playing.record(*show)
     if out is not None:
         recording.save(out)
     return recording
-
-
-def _check_destination(path: Path) -> None:
-    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        raise UsageError(f"A recording is not a {path.suffix} table. Name it *.safetensors.")
-    if path.exists():
-        try:
-            Recording.load(path)
-        except UsageError:
-            raise UsageError(
-                f"{path} exists and is not a recording. Choose another name."
-            ) from None
 
 
 class Show(NamedTuple):

@@ -61,7 +61,9 @@ def write_report(
             if not run.snapshot_file(0).exists():
                 raise RenderError("The novice's snapshot has been deleted.")
             policies = {"novice": Policy.load(run.snapshot_file(0)), "expert": run.policy}
-            with set_up(policies["expert"], task, 1, threads=threads, pictures=True) as show:
+            if teacher := run.materials.expert:
+                policies = {"novice": policies["novice"], "teacher": teacher, "taught": run.policy}
+            with set_up(run.policy, task, 1, threads=threads, pictures=True) as show:
                 motion = {name: record(show.task, x, show.seeds) for name, x in policies.items()}
                 seeds = episode_seeds(0, "play", film.episodes_in(REPORT_SECONDS, show.task))
                 shots = [film.shoot(show.task, x, seeds, REPORT_SECONDS) for x in policies.values()]

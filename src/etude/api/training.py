@@ -1,4 +1,4 @@
-"""`train` and `resume`."""
+"""`train`, `distill` and `resume`."""
 
 import dataclasses
 import itertools
@@ -11,11 +11,14 @@ from typing import Any
 
 from etude.api.configuration import BUDGET, Plan, new_plan, overlay, read_config, stored_plan
 from etude.api.learners import make_learner
+from etude.api.materials import gather, require_same
+from etude.api.playing import PolicySource, load
 from etude.api.showing import write_report
 from etude.bodies.catalogue import (
     TaskSource,
     make_player,
     make_task,
+    moved_parameters,
     recommended,
     refuse_shared,
     stored_task,
@@ -26,6 +29,7 @@ from etude.core.curriculum import Curriculum
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
+from etude.core.materials import Materials
 from etude.core.run import Run
 from etude.core.seeds import generator
 from etude.core.threads import thread_budget
@@ -57,18 +61,46 @@ def train(
         **settings: `algo`, `net`, `steps`, `minutes`, `seed`, `threads` and all the others.
     """
     started, inputs = time.monotonic(), [Path(config)] if config else []
-    given = overlay(read_config(inputs[0]) if inputs else {}, settings)
+    given, materials, files = gather(overlay(read_config(inputs[0]) if inputs else {}, settings))
     plan = new_plan(task_name(task), recommended(task, given.get("preset")), given)
     with ExitStack() as stack:
-        sitting = _Sitting(stack, task, plan, given, started)
+        sitting = _Sitting(stack, task, plan, materials, given, started)
         run = Run(out) if out is not None else _default_run(plan, resume)
         _check_folder(run, sitting.plan, resume)  # before a lock file is left in somebody's folder
         stack.enter_context(run.locked())
         _check_folder(run, sitting.plan, resume)
+        require_same(run, materials)
         if run.used and not given.keys() & BUDGET:  # a default never replaces the run's own budget
             budget = {name: run.config.get(name) for name in BUDGET}
             sitting.plan = stored_plan(overlay(sitting.plan.config(False), budget))
-        return sitting.work(run, inputs, report, quiet)
+        return sitting.work(run, inputs + files, report, quiet)
+
+
+def distill(
+    expert: PolicySource,
+    *,
+    task: TaskSource | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    resume: bool = False,
+    report: bool = True,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Teach a novice: it acts, the expert labels, and then it refines the skill by itself.
+
+    Args:
+        expert: A run, its folder, a policy file, a shipped expert's name or a Policy.
+        task: Where the novice learns; by default where the expert did, with its parameters.
+        **settings: The novice's, as in `train`, which also has the other arguments.
+    """
+    teacher = load(expert)
+    source = stored_task(teacher.task, task)
+    if task is None and (moved := moved_parameters(source, teacher.parameters)):
+        asked = overlay(read_config(Path(config)) if config else {}, settings).get("parameters", {})
+        settings["parameters"] = moved | asked if isinstance(asked, dict) else asked
+    options = {"out": out, "config": config, "resume": resume, "report": report, "quiet": quiet}
+    return train(source, expert=expert, **options, **settings)  # type: ignore[arg-type]
 
 
 def resume(
@@ -100,7 +132,7 @@ def resume(
         raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")
     with ExitStack() as stack:
         stack.enter_context(run.locked())
-        sitting = _Sitting(stack, stored_task(plan.task, task), plan, {}, started)
+        sitting = _Sitting(stack, stored_task(plan.task, task), plan, run.materials, {}, started)
         return sitting.work(run, [], report, quiet)
 
 
@@ -112,10 +144,12 @@ class _Sitting:
         stack: ExitStack,
         source: TaskSource,
         plan: Plan,
+        materials: Materials,
         given: Mapping[str, Any],
         started: float,
     ) -> None:
         self.source, self.started, settings = source, started, plan.settings
+        self.materials = materials
         self.threads = stack.enter_context(thread_budget(settings.threads))
         if (settings.workers or 0) >= self.threads:
             raise UsageError(
@@ -140,7 +174,7 @@ class _Sitting:
             make_player(source, settings.eval_episodes, settings.parameters, self.threads)
         )
         refuse_shared(task, self.judge)
-        self.learner = make_learner(plan, task, self.threads)
+        self.learner = make_learner(plan, task, materials, self.threads)
         stack.enter_context(thread_budget(self.threads))
 
     def work(self, run: Run, inputs: Sequence[Path], report: bool, quiet: bool) -> Run:
@@ -155,6 +189,7 @@ class _Sitting:
                     "from the run's start, so ask for more than that."
                 )
         run.write_config(plan.config(task.actions.discrete))
+        self.materials.save(run.path)
         run.note_start(self.threads, inputs)
         exact = task.save() is not None
         with Progress(f"{plan.task} {plan.algo}", quiet) as progress:
@@ -163,7 +198,7 @@ class _Sitting:
                 progress.say(f"{plan.task} cannot be saved, so its episodes start afresh.")
             driver.train(progress.show)
         what = {"task": plan.task, "algo": plan.algo, "seed": settings.seed}
-        how = {
+        how: dict[str, Any] = {
             "resumed_from": resumed_from,
             "resumes_exactly": exact,
             "practice_physics": task.practice_physics if settings.practice else None,
@@ -171,6 +206,8 @@ class _Sitting:
             and bool(settings.hide or task.privileged),
             "derived_features": bool(task.features) and settings.features == "derived",
         }
+        if self.materials.expert:
+            how["expert"] = driver.judge.test(self.materials.expert)
         run.write_result(what | driver.result() | how)
         if report:
             write_report(run, run.report_file, self.source, self.threads)
@@ -178,7 +215,8 @@ class _Sitting:
 
 
 def _default_run(plan: Plan, resume: bool) -> Run:
-    stem = re.sub(r"[^\w.-]+", "-", f"{plan.task}-{plan.algo}-seed{plan.settings.seed}")
+    taught = "-distilled" * bool(plan.settings.expert)
+    stem = re.sub(r"[^\w.-]+", "-", f"{plan.task}-{plan.algo}{taught}-seed{plan.settings.seed}")
     runs = (Run(Path("runs", f"{stem}-{i}" if i > 1 else stem)) for i in itertools.count(1))
     return next(run for run in runs if resume or run.claim())
 

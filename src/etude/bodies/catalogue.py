@@ -60,6 +60,12 @@ def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
     return myo.RECOMMENDED if _is_myo(source) else {}
 
 
+def moved_parameters(source: TaskSource, values: Mapping[str, float]) -> dict[str, float]:
+    """Those of the values that are not the task's defaults."""
+    declared = batched.declared if (batched := _batched(source)) else {}
+    return {k: x for k, x in values.items() if k not in declared or declared[k].default != x}
+
+
 def _is_myo(source: TaskSource) -> bool:
     return isinstance(source, str) and myo.registered(_find(source)[1])
 
@@ -167,6 +173,8 @@ def stored_task(name: str, given: TaskSource | None) -> TaskSource:
     """
     if given is not None:
         return given
+    if not name:
+        raise UsageError("This policy was imported without a task. Name one with --task.")
     if name.startswith(_FACTORY):
         raise UsageError(
             f"This was trained on a task made in Python ({name.removeprefix(_FACTORY)}), which a "

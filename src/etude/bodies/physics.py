@@ -65,6 +65,9 @@ class MujocoTask(BatchedTask):
         """What the actuators are sent for an action."""
         return action
 
+    def excitation(self, action: Array) -> Array:
+        return self.controls(action) if self.model.na else super().excitation(action)
+
     def names(self, field: str) -> list[str]:
         """Observation names for `qpos`, `qvel` or `act`."""
         return [f"{field}.{name}" for name in column_names(self.model, field)]

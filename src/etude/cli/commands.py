@@ -1,6 +1,7 @@
 """Each command's arguments. A command's fields are the keywords of the function of that name."""
 
 import dataclasses
+import keyword
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -24,9 +25,7 @@ class Learning(Command):
 
 
 @dataclass(kw_only=True)
-class TrainOptions(Learning):
-    task: Positional[Annotated[str, arg(metavar="TASK")]]
-    """A built-in name (see `etude tasks`) or a Gymnasium id, also as module:Id."""
+class NewRun(Learning):
     out: str | None = None
     """The run's folder; a new one under runs/, if unset."""
     config: str | None = None
@@ -37,12 +36,26 @@ class TrainOptions(Learning):
     """The learner; the task's choice, if unset."""
 
 
-def _setting_flags() -> list[tuple[str, Any, Any]]:
+@dataclass(kw_only=True)
+class TrainOptions(NewRun):
+    task: Positional[Annotated[str, arg(metavar="TASK")]]
+    """A built-in name (see `etude tasks`) or a Gymnasium id, also as module:Id."""
+
+
+@dataclass(kw_only=True)
+class DistillOptions(NewRun):
+    expert: Positional[Annotated[str, arg(metavar="EXPERT")]]
+    """A run folder, a policy file, or the name of a shipped expert."""
+    task: str | None = None
+    """Where the novice learns; where the expert did, if unset."""
+
+
+def _setting_flags(*but: str) -> list[tuple[str, Any, Any]]:
     """A flag for every setting of every algorithm. One that is not given stays None."""
     flags = {}
     for kind in ALGORITHMS.values():
         for field in dataclasses.fields(kind):
-            if field.name == "curriculum":  # tables within tables belong in a file
+            if field.name in ("curriculum", *but):  # tables within tables belong in a file
                 continue
             owners = [name for name, x in ALGORITHMS.items() if field.name in x.names()]
             only = f"({owners[0]}) " if len(owners) < len(ALGORITHMS) else ""
@@ -54,6 +67,10 @@ def _setting_flags() -> list[tuple[str, Any, Any]]:
 
 Train = dataclasses.make_dataclass("Train", _setting_flags(), bases=(TrainOptions,), kw_only=True)
 Train.__doc__ = "Train a policy. The task recommends every setting that you leave out."
+Distill = dataclasses.make_dataclass(
+    "Distill", _setting_flags("expert"), bases=(DistillOptions,), kw_only=True
+)
+Distill.__doc__ = "Teach a novice from an expert, then refine it past the expert."
 
 
 @dataclass(kw_only=True)
@@ -133,6 +150,74 @@ class Tasks(Command):
     """List the built-in tasks."""
 
 
-COMMANDS: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Train, Resume, Eval, Record, Video, Report, Tasks)
-}
+@dataclass(kw_only=True)
+class Import(Command):
+    """Turn a Stable-Baselines3 or sb3-contrib checkpoint into a policy."""
+
+    checkpoint: Positional[Annotated[str, arg(metavar="SB3_ZIP")]]
+    out: str
+    """The policy file."""
+    normalizer: str | None = None
+    """The file that VecNormalize saved; or `none`."""
+    task: str | None = None
+    """Where the policy is played by default."""
+
+
+@dataclass(kw_only=True)
+class Synergies(Command):
+    """Extract synergies from a policy, a recording or a table of muscle signals."""
+
+    source: Positional[Annotated[str, arg(metavar="SOURCE")]]
+    """A policy, run, recording, synergy file, or table (.csv, .xlsx, .npy)."""
+    method: Literal["task", "pca", "nmf", "ica"] | None = None
+    """If unset: task for a policy's action, nmf for muscle signals, otherwise pca."""
+    count: int | None = None
+    """How many synergies."""
+    rule: Literal["variance", "linear-fit", "score"] | None = None
+    """Or how to choose that. If unset: score for task, linear-fit for nmf, otherwise variance."""
+    keep: float | None = None
+    """The share of the variance or of the score that the rule keeps; 0.9 if unset."""
+    signal: str | None = None
+    """action, excitation, activation, position, velocity, or a layer such as hidden2."""
+    columns: tuple[str, ...] | None = None
+    """Only these; * matches any text."""
+    out: str | None = None
+    """The synergy file. Its tables and page go beside it."""
+    report: bool = True
+    """Write that page."""
+    compare: str | None = None
+    """Another source, to measure likeness with."""
+    electrodes: str | None = None
+    """For that, a table with the columns electrode and muscle."""
+    snapshots: bool = False
+    """Follow the synergies through a run's snapshots."""
+    by: str | None = None
+    """A table's column, each of whose groups also gets synergies of its own."""
+    sheet: str | None = None
+    """Of a workbook."""
+    raw: bool = False
+    """The table is raw EMG, to be filtered."""
+    rate: float | None = None
+    """Its rows a second, if no time column says."""
+    cycles: str | None = None
+    """A table of the times at which each cycle's phases begin, to resample over."""
+    task: str | None = None
+    """Where to play a policy; where it was trained, if unset."""
+    episodes: int | None = None
+    """For recording a policy, and for each measurement of its score."""
+    parameters: dict[str, float] | None = None
+    """The task's declared parameters: NAME VALUE ..."""
+    seed: int = 0
+    """Chooses episodes and random starts."""
+    threads: int | None = None
+    """Cores to use."""
+    quiet: bool = False
+    """Show no progress."""
+
+
+_ALL = (Train, Distill, Resume, Synergies, Import, Eval, Record, Video, Report, Tasks)
+COMMANDS: dict[str, Any] = {kind.__name__.lower(): kind for kind in _ALL}
+
+
+def function_name(command: str) -> str:
+    return command + "_" * keyword.iskeyword(command)

@@ -11,7 +11,7 @@ from typing import Any
 import tyro
 
 import etude
-from etude.cli.commands import COMMANDS
+from etude.cli.commands import COMMANDS, function_name
 from etude.cli.output import as_json, as_text
 from etude.core.errors import EtudeError, unknown
 
@@ -57,13 +57,13 @@ def run(arguments: Sequence[str]) -> int:
 def _call(name: str, options: dict[str, Any]) -> None:
     wants_json = options.pop("json")
     with redirect_stdout(sys.stderr):  # what a user's environment prints is not the result
-        value = getattr(etude, name)(*options.pop("runs", ()), **options)
+        value = getattr(etude, function_name(name))(*options.pop("runs", ()), **options)
     result = as_json(name, value, options)
     print(json.dumps(result) if wants_json else as_text(result))
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:<8}{kind.__doc__}" for name, kind in COMMANDS.items())
+    commands = "\n".join(f"  {name:<11}{kind.__doc__}" for name, kind in COMMANDS.items())
     return (
         f"usage: etude COMMAND [OPTIONS]\n\n{etude.__doc__}\n\ncommands:\n{commands}\n\n"
         "`etude COMMAND --help` lists a command's options. Try `etude train arm-reach`."

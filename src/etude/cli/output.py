@@ -1,6 +1,8 @@
 """What a command's result looks like, as JSON and as text."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from etude.reports.numbers import estimate
@@ -8,13 +10,22 @@ from etude.reports.numbers import estimate
 
 def as_json(command: str, value: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     match command:
-        case "train" | "resume":
+        case "train" | "distill" | "resume":
             report = str(value.report_file) if options["report"] else None
             return value.result | {"run": str(value.path), "report": report}
         case "record":
             widths = {signal: len(names) for signal, names in value.names.items()}
             counts = {"episodes": len(value.lengths), "rows": sum(value.lengths)}
             return {"recording": options["out"], **counts, "signals": widths}
+        case "import":
+            sizes = {
+                "observations": len(value.observations.names),
+                "actions": len(value.actions.names),
+            }
+            stages = [stage.name for stage in value.stages]
+            return {"policy": options["out"], "task": value.task or None, **sizes, "stages": stages}
+        case "synergies":
+            return value.summary() | _written(options["out"])
         case "video" | "report":
             return {command: str(value)}
         case "tasks":
@@ -22,23 +33,70 @@ def as_json(command: str, value: Any, options: Mapping[str, Any]) -> dict[str, A
     return value
 
 
+def _written(out: str | None) -> dict[str, Any]:
+    from etude.core.synergies import companions
+
+    files = {"synergies": Path(out)} | companions(Path(out)) if out else {}
+    return {"files": {name: str(path) for name, path in files.items() if path.exists()}}
+
+
 def as_text(result: Mapping[str, Any]) -> str:
     if "tasks" in result:
         return _task_table(result["tasks"])
-    lines = {name: _estimate(result, name) for name in ("score", "return") if name in result}
+    if "r2" in result:
+        return _lined_up(_synergy_lines(result))
+    lines = [(name, _estimate(result, name)) for name in ("score", "return") if name in result]
     if noisy := result.get("with_noise"):
-        lines["noisy"] = _estimate(noisy, "score" if "score" in noisy else "return")
+        lines.append(("noisy", _headline(noisy)))
+    if teacher := result.get("expert"):
+        lines.append(
+            ("teacher", _headline(teacher.get("with_noise", teacher)) + ", noisy" * bool(noisy))
+        )
     if result.get("diverged"):
-        lines["diverged"] = f"{result['diverged']} episodes, which ended there"
+        lines.append(("diverged", f"{result['diverged']} episodes, which ended there"))
     if "steps" in result:
-        lines["steps"] = f"{result['steps']:,} in {result['seconds']:.1f} s"
+        lines.append(("steps", f"{result['steps']:,} in {result['seconds']:.1f} s"))
     if "signals" in result:
-        lines["rows"] = f"{result['rows']:,} in {result['episodes']} episodes"
-        lines["signals"] = ", ".join(f"{name} ({n})" for name, n in result["signals"].items())
-    lines |= {
-        name: result[name] for name in ("run", "recording", "video", "report") if result.get(name)
-    }
-    return "\n".join(f"{name:<10}{text}" for name, text in lines.items())
+        lines.append(("rows", f"{result['rows']:,} in {result['episodes']} episodes"))
+        lines.append(("signals", ", ".join(f"{x} ({n})" for x, n in result["signals"].items())))
+    if "stages" in result:
+        sizes = f"{result['observations']} observations to {result['actions']} actions"
+        lines.append(("stages", f"{', '.join(result['stages'])}: {sizes}"))
+    files = ("run", "policy", "recording", "video", "report")
+    return _lined_up([*lines, *((name, result[name]) for name in files if result.get(name))])
+
+
+def _lined_up(lines: Iterable[tuple[str, str]]) -> str:
+    text = "\n".join(f"{name:<11} {text}" for name, text in lines)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)  # names must not drive the terminal
+
+
+def _synergy_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    chosen = f", by the {result['rule']} rule" if result.get("rule") else ""
+    yield "count", f"{result['count']} for {len(result['columns'])} columns{chosen}"
+    yield "r2", f"{result['r2']:.3f}  [{result['method']} on the {result['signal']}]"
+    if x := result.get("survival"):
+        both = f"{x['projected']:.3g} through them, {x['unprojected']:.3g} without"
+        yield x["measure"], f"{both}  [{x['episodes']} fresh episodes]"
+    for i, weights in enumerate(result["weights"], 1):
+        largest = sorted(zip(weights, result["columns"], strict=True), key=lambda x: -abs(x[0]))
+        yield f"synergy{i}", ", ".join(f"{name} {weight:.2f}" for weight, name in largest[:5])
+    for row in result.get("groups", ()):
+        yield "group", f"{row['group']}: count {row['count']}, r2 {row['r2']:.3f}"
+    for row in result.get("snapshots", ()):
+        yield "snapshot", f"{row['steps']:>11,}: count {row['count']}, cosine {row['cosine']:.2f}"
+    if x := result.get("comparison"):
+        for name, chance in x["chance"].items():
+            yield (
+                "compared",
+                f"{name} {x[name]:.3f}  [shuffled {chance['mean']:.3f}, p {chance['p']:.3f}]",
+            )
+    yield from (("note", note) for note in result.get("notes", ()))
+    yield from result["files"].items() or [("files", "none; --out FILE saves them, with figures")]
+
+
+def _headline(result: Mapping[str, Any]) -> str:
+    return _estimate(result, "score" if "score" in result else "return")
 
 
 def _estimate(result: Mapping[str, Any], name: str) -> str:

@@ -113,7 +113,7 @@ def _signals(
     seen = task.observations.names
     signals = {"observation": Signal(seen, observation[:, : len(seen)])}
     for name, values in outputs.items():
-        is_action = name in ("sample", "action")
+        is_action = name in ("action", "decoded" if "decoded" in outputs else "sample")
         columns = task.actions.names if is_action else [str(i) for i in range(values.shape[1])]
         signals[name] = Signal(columns, values)
     return signals | {
@@ -124,7 +124,11 @@ def _signals(
 
 
 def record(
-    task: Task, policy: Policy, seeds: Sequence[int], rng: np.random.Generator | None = None
+    task: Task,
+    policy: Policy,
+    seeds: Sequence[int],
+    rng: np.random.Generator | None = None,
+    noise: float = 0.0,
 ) -> Recording:
     """Play, and keep every signal of the policy and the body."""
     rows: dict[str, list[Array]] = defaultdict(list)
@@ -139,7 +143,7 @@ def record(
                 names[name] = tuple(signal.names)
             rows[name].append(signal.values[active])
 
-    lengths = play(task, policy, seeds, rng, watch=keep, look=task.signals).lengths
+    lengths = play(task, policy, seeds, rng, noise, watch=keep, look=task.signals).lengths
     order = np.argsort(np.concatenate(episodes), kind="stable")
     signals = {name: np.concatenate(rows.pop(name))[order] for name in names}
     return Recording(signals, names, tuple(lengths.tolist()), task.name, task.dt)

@@ -19,7 +19,16 @@ from etude.core.errors import EtudeError, StorageError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-VERSIONS = {"policy": 1, "recording": 1, "checkpoint": 1, "chunk": 1, "config": 1, "result": 1}
+VERSIONS = {
+    "policy": 1,
+    "recording": 1,
+    "synergies": 1,
+    "checkpoint": 1,
+    "chunk": 1,
+    "config": 1,
+    "result": 1,
+}
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 PARTIAL = ".partial"
 MAX_TOML_BYTES = 2**20
 
@@ -80,8 +89,26 @@ def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.nda
         return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
+def kind_of(path: Path) -> str | None:
+    """The kind of file that etude wrote there, if it did."""
+    with (
+        suppress(OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError),
+        safetensors.safe_open(path, "np") as file,
+    ):
+        return str(json.loads(file.metadata()["etude"])["kind"])
+    return None
+
+
+def check_destination(path: Path, kind: str) -> None:
+    """A file may replace only one of its own kind."""
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        raise UsageError(f"A {kind} file is not a {path.suffix} table. Name it *.safetensors.")
+    if path.exists() and kind_of(path) != kind:
+        raise UsageError(f"{path} exists and is not a {kind} file. Choose another name.")
+
+
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, maker: str = "an etude") -> Iterator[None]:
     """Explain a failure to make sense of `path`."""
     try:
         yield
@@ -98,7 +125,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         ValueError,
     ) as error:
         raise UsageError(
-            f"{path} is truncated, damaged or not an etude {kind} file ({error}). "
+            f"{path} is truncated, damaged or not {maker} {kind} file ({error}). "
             "Copy it again from where it was made."
         ) from error
 

@@ -23,6 +23,7 @@ class Policy:
     """
 
     task: str
+    """Empty for an imported policy that was given none."""
     observations: Observations = field(repr=False)
     actions: Actions = field(repr=False)
     stages: tuple[Stage, ...] = field(repr=False)
@@ -67,7 +68,7 @@ class Policy:
                 f"This policy has the wrong shape for {task.name}. It takes {len(mine.names)} "
                 f"observations and gives {self.actions}; the task shows {len(theirs.names)}"
                 f"{', laid out differently,' * alike} and takes {task.actions}. "
-                f"Use it on {self.task}, where it was trained."
+                f"Use it where it was trained{f', on {self.task}' * bool(self.task)}."
             )
 
     def save(self, path: PathLike, critic: tuple[Stage, ...] = ()) -> None:
@@ -98,13 +99,17 @@ class Policy:
                 _stages(header, arrays, "policy"),
                 dict(header["parameters"]),
             )
-            for name, array in arrays.items():
-                if not np.isfinite(array).all():
-                    raise ValueError(f"{name} is not finite")
-            # Acting once proves that the stages fit each other.
-            nothing = np.zeros(len(policy.observations.names), np.float32)
-            policy.actions.unflatten(policy.trace(nothing, policy.reset())[0]["action"])
+            policy.check()
         return policy
+
+    def check(self) -> None:
+        """Raise ValueError unless all weights are finite and the stages fit each other."""
+        for stage in self.stages:
+            for name, array in stage.arrays.items():
+                if not np.isfinite(array).all():
+                    raise ValueError(f"{stage.name}/{name} is not finite")
+        nothing = np.zeros(len(self.observations.names), np.float32)
+        self.actions.unflatten(self.trace(nothing, self.reset())[0]["action"])
 
 
 def load_critic(path: PathLike) -> tuple[Stage, ...]:

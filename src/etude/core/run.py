@@ -18,6 +18,7 @@ import tomli_w
 
 from etude.core import files
 from etude.core.errors import UsageError
+from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.numerics.arrays import Array
 
@@ -70,6 +71,11 @@ class Run:
                 f"{self.path} holds no policy.safetensors. Give a run folder that does."
             )
         return Policy.load(self.policy_file)
+
+    @property
+    def materials(self) -> Materials:
+        """Its copies of any synergies and expert that it was given."""
+        return Materials.load(self.path, self.config)
 
     @property
     def metrics(self) -> dict[str, Array]:

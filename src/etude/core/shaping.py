@@ -38,7 +38,6 @@ def shaped_reward(task: Task, action: Array, step: Step) -> Array:
         return step.reward
     terms = task.terms | {"reward": step.reward, "alive": ~step.terminated}
     if "effort" in task.shaping:
-        low, high = np.array(task.actions.low), np.array(task.actions.high)
-        terms["effort"] = (((2 * action - low - high) / np.maximum(high - low, 1e-12)) ** 2).mean(1)
+        terms["effort"] = (task.actions.scaled(action) ** 2).mean(1)
     total = sum(weight * terms[name] for name, weight in task.shaping.items())
     return np.where(step.valid, total, 0.0)

@@ -98,6 +98,18 @@ class Actions:
         names, low, high, shape = (tuple(saved[key]) for key in ("names", "low", "high", "shape"))
         return cls(names, low, high, shape, saved["discrete"])
 
+    @property
+    def middle(self) -> Array:
+        return np.add(self.low, self.high, dtype="f") / 2
+
+    @property
+    def half_range(self) -> Array:
+        return np.maximum(np.subtract(self.high, self.low, dtype="f") / 2, 1e-12)
+
+    def scaled(self, action: Array) -> Array:
+        """Actions with their bounds at -1 and 1."""
+        return (action - self.middle) / self.half_range
+
     def unflatten(self, columns: Array) -> Array:
         """Action columns, in the shape and type that the environment takes."""
         action = columns.reshape((*columns.shape[:-1], *self.shape))

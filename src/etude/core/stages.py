@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from etude.core.spaces import Actions
 from etude.numerics import layers, orbit
 from etude.numerics.arrays import Array, Namespace, Weights
 from etude.numerics.exploration import EXPLORATIONS
+from etude.numerics.factorisation import activations_of
 
 
 class Stage(NamedTuple):
@@ -42,8 +44,9 @@ def _select(xp: Namespace, stage: Stage, x: Array) -> Array:
 
 
 def _normalise(xp: Namespace, stage: Stage, x: Array) -> Array:
-    limit = stage.settings["clip"]
-    return xp.minimum(xp.maximum((x - stage.arrays["mean"]) / stage.arrays["sd"], -limit), limit)
+    limit = xp.asarray(stage.settings["clip"], x.dtype)
+    scaled = ((x - stage.arrays["mean"]) / stage.arrays["sd"]).astype(x.dtype)
+    return xp.minimum(xp.maximum(scaled, -limit), limit)
 
 
 def _dense(xp: Namespace, stage: Stage, x: Array) -> Array:
@@ -65,6 +68,27 @@ def _bound(xp: Namespace, stage: Stage, x: Array) -> Array:
     return xp.minimum(xp.maximum((high + low) / 2 + (high - low) / 2 * x, low), high)
 
 
+def _encode(xp: Namespace, stage: Stage, x: Array) -> Array:
+    """A signal to its synergies' activations, on NumPy alone. `curve` is as in `_decode`."""
+    arrays, rows = stage.arrays, np.atleast_2d(x)
+    if "curve" in arrays:
+        rows = np.interp(rows, arrays["curve"], np.linspace(0, 1, len(arrays["curve"])))
+    found = activations_of(rows, arrays["weights"], arrays.get("encoder"))
+    return found.reshape(*x.shape[:-1], -1).astype(x.dtype)
+
+
+def _decode(xp: Namespace, stage: Stage, x: Array) -> Array:
+    """Each synergy's activation, then any residual for each action, to actions within [-1, 1].
+
+    If the synergies are of excitations, `curve` has the action for evenly spaced ones from 0 to 1.
+    """
+    arrays, count = stage.arrays, len(stage.arrays["weight"])
+    mix = layers.linear(arrays, x[..., :count])
+    if "curve" in arrays:
+        mix = xp.interp(mix, xp.linspace(0, 1, len(arrays["curve"])), arrays["curve"])
+    return (mix + x[..., count:] if x.shape[-1] > count else mix).astype(x.dtype)
+
+
 KINDS = {
     "select": _plain(_select),
     "normalise": _plain(_normalise),
@@ -79,8 +103,32 @@ KINDS = {
     ),
     "explore": Kind(_explore),
     "bound": _plain(_bound),
+    "encode": _plain(_encode),
+    "decode": _plain(_decode),
     "shift": _plain(lambda xp, stage, x: x + stage.settings["by"]),
 }
+
+
+def linear_stage(name: str, weight: Array, bias: Array) -> Stage:
+    arrays = {"weight": weight.astype("f"), "bias": bias.astype("f")}
+    return Stage(name, "dense", {"activation": "none"}, arrays)
+
+
+def decoding_stage(weight: Array, bias: Array, curve: Array | None = None) -> Stage:
+    arrays = {"weight": weight, "bias": bias} | ({} if curve is None else {"curve": curve})
+    return Stage("decoded", "decode", {}, {name: x.astype("f") for name, x in arrays.items()})
+
+
+def bounding_stage(name: str, low: Any, high: Any, squash: bool) -> Stage:
+    bounds = {"low": np.array(low, "f"), "high": np.array(high, "f")}
+    return Stage(name, "bound", {"squash": squash}, bounds)
+
+
+def last_stage(actions: Actions, squash: bool) -> Stage:
+    """From a sample to the action that the task takes."""
+    if actions.discrete:
+        return Stage("action", "shift", {"by": actions.low[0]}, {})
+    return bounding_stage("action", actions.low, actions.high, squash)
 
 
 def memory_size(stages: Sequence[Stage]) -> int:

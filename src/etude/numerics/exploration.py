@@ -51,13 +51,13 @@ class Gaussian:
         return rng.standard_normal((*batch, len(weights["bias"])), np.float32)
 
     def sample(self, xp: Namespace, weights: Weights, h: Array, noise: Array) -> Array:
-        return linear(weights, h) + xp.exp(self.log_sd(xp, weights, h)) * noise
+        return self.mode(xp, weights, h) + xp.exp(self.log_sd(xp, weights, h)) * noise
 
     def log_prob(self, weights: Weights, h: Array, sample: Array) -> Array:
         import jax.numpy as jnp
 
         log_sd = self.log_sd(jnp, weights, h)
-        z = (sample - linear(weights, h)) * jnp.exp(-log_sd)
+        z = (sample - self.mode(jnp, weights, h)) * jnp.exp(-log_sd)
         return -(0.5 * z * z + log_sd + 0.5 * _LOG_2PI).sum(-1)
 
     def entropy(self, weights: Weights, h: Array) -> Array:
@@ -77,6 +77,17 @@ class StateGaussian(Gaussian):
 
     def log_sd(self, xp: Namespace, weights: Weights, h: Array) -> Array:
         return xp.clip(h @ weights["sd_weight"] + weights["log_sd"], -10.0, 2.0)
+
+
+class StateDependent(Gaussian):
+    """gSDE (Raffin et al. 2021) with its noise redrawn every step, for imported policies."""
+
+    def log_sd(self, xp: Namespace, weights: Weights, h: Array) -> Array:
+        return 0.5 * xp.log((h * h) @ xp.exp(2 * weights["log_sd"]) + 1e-6)
+
+    def mode(self, xp: Namespace, weights: Weights, h: Array) -> Array:
+        limit = weights.get("limit", np.inf)
+        return xp.clip(linear(weights, h), -limit, limit)
 
 
 class Lattice:
@@ -169,6 +180,7 @@ class Categorical:
 EXPLORATIONS: dict[str, Exploration] = {
     "gaussian": Gaussian(),
     "state-gaussian": StateGaussian(),
+    "sde": StateDependent(),
     "lattice": Lattice(),
     "categorical": Categorical(),
 }

@@ -10,6 +10,9 @@ ACTIVATIONS: dict[str, Callable[[Namespace, Array], Array]] = {
     "none": lambda xp, x: x,
     "relu": lambda xp, x: xp.where(x > 0, x, 0),
     "tanh": lambda xp, x: xp.tanh(x),
+    "elu": lambda xp, x: xp.where(x > 0, x, xp.expm1(xp.minimum(x, 0))),
+    "leaky": lambda xp, x: xp.where(x > 0, x, 0.01 * x),
+    "silu": lambda xp, x: x * (0.5 + 0.5 * xp.tanh(0.5 * x)),
 }
 
 

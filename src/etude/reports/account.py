@@ -34,6 +34,19 @@ def _scoring(config: Mapping[str, Any], result: Mapping[str, Any]) -> Iterator[s
 
 
 def _help(config: Mapping[str, Any], result: Mapping[str, Any]) -> Iterator[str]:
+    if "expert" in config:
+        yield (
+            f"For the first {config['imitation']:.0%} of the budget it only imitated its teacher, "
+            f"whose advice faded over the next {config['guidance']:.0%}."
+        )
+        if noisy := result.get("expert", {}).get("with_noise"):
+            name = "score" if "score" in noisy else "return"
+            yield f"Under the noise, the teacher's {name} is {estimate(noisy, name)}."
+    if "actions" in config:
+        residual = f", with a residual of up to {config['residual']:g}" * bool(config["residual"])
+        yield f"It acts through synergies{residual}."
+    if "projection" in config:
+        yield f"A layer is projected on components that were {config['projection_weights']}."
     if result["practice_physics"]:
         yield (
             f"The first {config['practice']:.0%} of training used cheaper physics "

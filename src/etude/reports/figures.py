@@ -1,58 +1,20 @@
-"""Figures, as SVG."""
+"""A run's figures, as SVG."""
 
 import io
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from etude.core.recording import Recording
 from etude.numerics.arrays import Array
+from etude.reports.drawing import colour, grid_of
 from etude.reports.numbers import stage_starts
 
 Metrics = Mapping[str, Array]
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31")
-_STYLE: Any = {
-    "text.parse_math": False,  # names are the user's text
-    "font.size": 9,
-    "svg.fonttype": "none",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 10,
-    "axes.titley": 1.0,
-    "lines.linewidth": 1.2,
-}
 _MOST_LINES = 8
-
-
-def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
-
-
-@contextmanager
-def _panels(count: int, columns: int, height: float, out: io.StringIO) -> Iterator[list[Any]]:
-    rows = math.ceil(count / columns)
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(10, height * rows))
-        # Margins are fixed because Matplotlib's automatic layout doubles the time to draw.
-        margins = {"top": 1 - 0.3 / (height * rows), "bottom": 0.5 / (height * rows)}
-        spacing = {"hspace": 0.85 / (height - 0.8), "wspace": 0.1 * columns}
-        grid = figure.add_gridspec(rows, columns, left=0.06, right=0.98, **margins, **spacing)
-        panels = [figure.add_subplot(grid[i]) for i in range(count)]
-        for panel in panels:
-            panel.xaxis.set_major_locator(MaxNLocator(12 // columns))
-            panel.yaxis.set_major_locator(MaxNLocator(5))
-        yield panels
-        figure.savefig(
-            out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
-        )
 
 
 def _curve(panel: Any, metrics: Metrics, x: str, y: str, **style: Any) -> None:
@@ -67,7 +29,7 @@ def _curve(panel: Any, metrics: Metrics, x: str, y: str, **style: Any) -> None:
 def learning_curves(runs: Sequence[Metrics]) -> str:
     """Return and score against the budget and against time, in training and in evaluation."""
     headlines = [name for name in ("score", "return") if any(name in run for run in runs)]
-    with _panels(2 * len(headlines), 2, 2.9, out := io.StringIO()) as panels:
+    with grid_of(2 * len(headlines), 2, 2.9, out := io.StringIO()) as panels:
         for k, panel in enumerate(panels):
             name = headlines[k // 2]
             panel.set_title(name)
@@ -82,7 +44,7 @@ def curriculum(metrics: Metrics) -> str:
     """The stage, and how training episodes fared in it. Grey lines mark where stages ended."""
     names = ["stage", "score" if "score" in metrics else "return", "length"]
     x = next(iter(metrics))
-    with _panels(3, 3, 2.4, out := io.StringIO()) as panels:
+    with grid_of(3, 3, 2.4, out := io.StringIO()) as panels:
         for panel, name in zip(panels, names, strict=True):
             panel.set_title(name)
             for end in stage_starts(metrics)[1:]:
@@ -94,7 +56,7 @@ def curriculum(metrics: Metrics) -> str:
 
 
 def health(runs: Sequence[Metrics], names: Sequence[str]) -> str:
-    with _panels(len(names), 4, 2.2, out := io.StringIO()) as panels:
+    with grid_of(len(names), 4, 2.2, out := io.StringIO()) as panels:
         for panel, name in zip(panels, names, strict=True):
             panel.set_title(name)
             for i, run in enumerate(runs):
@@ -118,7 +80,7 @@ def motion_columns(recording: Recording) -> tuple[str, list[int]]:
 def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[int]) -> str:
     """One episode of each policy, a column each: the body above, what drives it below."""
     n = len(recordings)
-    with _panels(2 * n, n, 2.5, out := io.StringIO()) as panels:
+    with grid_of(2 * n, n, 2.5, out := io.StringIO()) as panels:
         for (title, recording), above, below in zip(
             recordings.items(), panels, panels[n:], strict=False
         ):

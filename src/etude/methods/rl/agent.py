@@ -8,15 +8,19 @@ import numpy as np
 
 from etude.core.errors import TrainingError, UsageError, unknown
 from etude.core.learner import Samples
+from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds, generator
 from etude.core.shaping import shaped_reward
 from etude.core.stages import KINDS, Stage, memory_size, run_stages
 from etude.core.task import Step, Task
 from etude.core.trees import leaves, to_numpy
+from etude.methods.rl.controls import Controls, SynergyControls
 from etude.methods.rl.networks import Network, hidden_stages
+from etude.methods.rl.projection import Projection
 from etude.methods.rl.settings import AgentSettings
 from etude.methods.rl.sight import Sight
+from etude.methods.rl.teacher import Advice, Teacher
 from etude.numerics.arrays import Array, Namespace, Weights
 from etude.numerics.exploration import EXPLORATIONS, Drift
 from etude.numerics.returns import running_sums
@@ -46,6 +50,9 @@ class Experience(NamedTuple):
     sight_memory: Array | None = None
     noise: Array | None = None
     """The last step's, if it persists."""
+    residual: float | None = None
+    """How far any residual had opened in the last rollout."""
+    advice: Advice | None = None
 
 
 class Rollout(NamedTuple):
@@ -61,6 +68,8 @@ class Rollout(NamedTuple):
     terminated: Array
     ended: Array
     valid: Array
+    advice: Array | None = None
+    """The commands that come nearest to an expert's actions."""
 
 
 class Agent:
@@ -70,12 +79,18 @@ class Agent:
         self,
         task: Task,
         settings: AgentSettings,
+        materials: Materials,
         squash: bool,
         memory: int = 0,
         persistence: float = 0,
     ) -> None:
-        self.task, self.settings, self.squash = task, settings, squash
-        self.persistence = persistence
+        self.task, self.settings, self.persistence = task, settings, persistence
+        self.teacher = Teacher(materials.expert, task) if materials.expert else None
+        self.controls = (
+            SynergyControls(task, squash, materials.actions, settings.residual > 0)
+            if materials.actions
+            else Controls(task, squash)
+        )
         self.sight = Sight(task, settings.features == "derived")
         self.width = len(self.sight.names) + len(task.privileged)
         self.length = settings.rollout_length(task.copies)
@@ -90,19 +105,23 @@ class Agent:
         width = len(everything) + len(task.actions.names) + memory + max(settings.hidden, default=0)
         require_room(16 * width * task.copies * self.length, "A rollout", "envs or rollout")
 
-        actions, kind = task.actions, str(settings.exploration)
-        size = int(actions.high[0] - actions.low[0]) + 1 if actions.discrete else len(actions.names)
+        actions, kind, size = task.actions, str(settings.exploration), self.controls.size
         if actions.discrete:
-            kind = "categorical"
+            kind, size = "categorical", int(actions.high[0] - actions.low[0]) + 1
         elif kind == "gaussian" and squash:
             kind = "state-gaussian"
         self.exploration = EXPLORATIONS[kind]
-        rng = generator(settings.seed, "policy")
+        rng, inputs = generator(settings.seed, "policy"), len(self.visible)
+        narrow = materials.projection or settings.bottleneck
+        projection = Projection(settings, materials.projection, actions) if narrow else None
         stages, features = hidden_stages(
-            rng, len(self.visible), settings.hidden, settings.activation, memory, normed=squash
+            rng, inputs, settings.hidden, settings.activation, memory, squash, projection
         )
         head = self.exploration.init(rng, features, size, settings.sd)
-        self.network = Network([*stages, Stage("sample", "explore", {"exploration": kind}, head)])
+        head["bias"] += self.controls.rest
+        head |= projection.head() if projection else {}
+        stages.append(Stage("sample", "explore", {"exploration": kind}, head))
+        self.network = Network(stages, projection.frozen if projection else None)
 
     def begin(self) -> Experience:
         blank = Experience(
@@ -111,6 +130,7 @@ class Agent:
             Moments.empty(len(self.critic_columns)),
             Moments.empty(),
             *(0, 0, 0),
+            residual=self.settings.residual_at(0.0) if self.settings.residual else None,
         )
         if self.persistence:
             head, copies = self.network.layout[-1].arrays, (self.task.copies,)
@@ -120,8 +140,10 @@ class Agent:
     def new_episodes(self, experience: Experience) -> Experience:
         n = self.task.copies
         seeds = episode_seeds(self.settings.seed, f"training from {experience.steps}", n)
-        observation, sight_memory = self.sight.begin(self.task.reset(seeds))
+        first = self.task.reset(seeds)
+        observation, sight_memory = self.sight.begin(first)
         return experience._replace(
+            advice=self.teacher.begin(first) if self.teacher else None,
             observation=observation,
             sight_memory=sight_memory,
             memory=np.zeros((n, memory_size(self.network.layout)), np.float32),
@@ -135,22 +157,16 @@ class Agent:
         stage = _normalising(normaliser)
         return KINDS[stage.kind].apply(xp, stage, observation, None, None)[0]
 
-    def policy(self, weights: Sequence[Weights], seen: Moments) -> Policy:
-        task, stages = self.task, (*self.sight.stages, *self.acting(weights, seen))
+    def policy(self, weights: Sequence[Weights], experience: Experience) -> Policy:
+        task, stages = self.task, (*self.sight.stages, *self.acting(weights, experience))
         return Policy(task.name, task.observations, task.actions, stages)
 
-    def acting(self, weights: Sequence[Weights], seen: Moments) -> list[Stage]:
+    def acting(self, weights: Sequence[Weights], experience: Experience) -> list[Stage]:
         """The policy's stages from what the agent sees onwards."""
-        actions = self.task.actions
-        if actions.discrete:
-            last = Stage("action", "shift", {"by": actions.low[0]}, {})
-        else:
-            bounds = {"low": np.array(actions.low, "f"), "high": np.array(actions.high, "f")}
-            last = Stage("action", "bound", {"squash": self.squash}, bounds)
         stages = [
-            _normalising(self.normaliser(seen, self.visible)),
+            _normalising(self.normaliser(experience.seen, self.visible)),
             *self.network.stages(to_numpy(weights)),
-            last,
+            *self.controls.stages(experience.residual),
         ]
         if self.settings.hide:
             stages.insert(0, Stage("visible", "select", {}, {"columns": self.policy_columns}))
@@ -173,17 +189,24 @@ class Agent:
         return (*self.sight.stages, select, _normalising(normaliser), *layers)
 
     def collect(
-        self, weights: Sequence[Weights], before: Experience
+        self, weights: Sequence[Weights], before: Experience, progress: float
     ) -> tuple[Experience, Rollout, Samples]:
         """Explore for one rollout."""
-        stages, shown = self.acting(weights, before.seen), len(self.sight.names)
+        if before.residual is not None:
+            before = before._replace(residual=self.settings.residual_at(progress))
+        stages, shown = self.acting(weights, before), len(self.sight.names)
+        advice, advised = before.advice, []
         memory, sight_memory = before.memory, before.sight_memory
         drift = Drift(before.rng, self.persistence, before.noise)
         chance: Any = drift if self.persistence else before.rng
         observations, samples, rewards, steps = [before.observation], [], [], []
         for _ in range(self.length):
             outputs, memory = run_stages(np, stages, observations[-1][:, :shown], memory, chance)
-            step, sight_memory = self.sight.follow(self.task.step(outputs["action"]), sight_memory)
+            step = self.task.step(outputs["action"])
+            if self.teacher and advice:
+                advised.append(advice.action)
+                advice = self.teacher.follow(advice, step.observation, step.ended)
+            step, sight_memory = self.sight.follow(step, sight_memory)
             rewards.append(shaped_reward(self.task, outputs["action"], step))
             if memory.size:
                 memory[step.ended] = 0
@@ -197,7 +220,10 @@ class Agent:
             all_.reached.take(self.critic_columns, -1),
             *(np.array(rewards), all_.terminated, all_.ended, all_.valid),
         )
-        after, measured = self._account(before, rollout, all_)
+        if advised:
+            commands = self.controls.commands(np.concatenate(advised), before.residual)
+            rollout = rollout._replace(advice=commands.reshape(rollout.sample.shape).astype("f"))
+        after, measured = self._account(before._replace(advice=advice), rollout, all_)
         after = after._replace(
             observation=observations[-1], memory=memory, sight_memory=sight_memory, noise=drift.last
         )

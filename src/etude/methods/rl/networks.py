@@ -1,6 +1,6 @@
 """Chains of stages with their weights held apart, so that JAX can differentiate them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from etude.core.stages import Stage, memory_size, run_stages, with_memory
+from etude.methods.rl.projection import Projection
 from etude.numerics import layers
 from etude.numerics.arrays import Array, Weights
 from etude.numerics.recurrence import lstm_sequence
@@ -21,14 +22,25 @@ def hidden_stages(
     activation: str,
     memory: int = 0,
     normed: bool = False,
+    projection: Projection | None = None,
 ) -> tuple[list[Stage], int]:
-    """An LSTM if `memory`, then dense layers; and the width of what comes out."""
-    stages = [Stage("lstm", "lstm", {}, layers.init_lstm(rng, inputs, memory))] if memory else []
-    inputs = memory or inputs
+    """An LSTM if `memory`, then dense layers, with any projection; and the width that results."""
+    stages: list[Stage] = []
+
+    def project(after: str, width: int) -> int:
+        if not projection or projection.after != after:
+            return width
+        stages.extend(projection.stages(rng, width))
+        return len(stages[-1].arrays["bias"])
+
+    inputs = project("normalised", inputs)
+    if memory:
+        stages.append(Stage("lstm", "lstm", {}, layers.init_lstm(rng, inputs, memory)))
+        inputs = project("lstm", memory)
     for i, width in enumerate(widths, 1):
         weights = layers.init_dense(rng, inputs, width, 2**0.5, normed)
         stages.append(Stage(f"hidden{i}", "dense", {"activation": activation}, weights))
-        inputs = width
+        inputs = project(f"hidden{i}", width)
     return stages, inputs
 
 
@@ -62,15 +74,27 @@ class Adam:
 
 
 class Network:
-    """The shape of a chain. Its weights are a list with one entry for each stage."""
+    """The shape of a chain. Its weights are a list with one entry for each stage.
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
-        self.layout = tuple(stages)
+    `frozen` names, for each stage, the arrays that are not to be learned.
+    """
+
+    def __init__(
+        self, stages: Sequence[Stage], frozen: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        self.layout, self.frozen = tuple(stages), frozen or {}
         self.memory_size = memory_size(stages)
 
     def stages(self, weights: Sequence[Weights]) -> list[Stage]:
         """The first len(weights) stages, holding those weights."""
         return [stage._replace(arrays=w) for stage, w in zip(self.layout, weights, strict=False)]
+
+    def held(self, weights: Sequence[Weights]) -> list[Weights]:
+        """The same weights, but no gradient reaches the frozen ones."""
+        return [
+            own | {x: jax.lax.stop_gradient(own[x]) for x in self.frozen.get(stage.name, ())}
+            for stage, own in zip(self.layout, weights, strict=True)
+        ]
 
     def __call__(self, weights: Sequence[Weights], x: Array) -> Array:
         """The output of a chain that has no memory."""

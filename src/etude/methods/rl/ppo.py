@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from etude.core.learner import Samples
+from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.core.seeds import generator
 from etude.core.stages import Stage, run_stages
@@ -48,10 +49,12 @@ class Sequences(NamedTuple):
 class PPO:
     unit = "steps"
 
-    def __init__(self, task: Task, settings: PPOSettings, threads: int = 1) -> None:
+    def __init__(
+        self, task: Task, settings: PPOSettings, materials: Materials, threads: int = 1
+    ) -> None:
         self.settings, self.threads = settings, threads
         memory = settings.memory if settings.net == "lstm" else 0
-        self.agent = Agent(task, settings, squash=False, memory=memory)
+        self.agent = Agent(task, settings, materials, squash=False, memory=memory)
         rng, inputs = generator(settings.seed, "critic"), len(self.agent.critic_columns)
         stages, features = hidden_stages(
             rng, inputs, settings.critic_hidden, settings.activation, memory
@@ -59,7 +62,7 @@ class PPO:
         self.critic_network = Network([*stages, value_stage(rng, features)])
         self.adam = Adam(settings.max_grad_norm)
         health = ("kl", "clipped", "entropy", "value_loss", "explained_variance")
-        self.metrics = (*self.agent.metrics, *health)
+        self.metrics = (*self.agent.metrics, *health, *["imitation_loss"] * bool(materials.expert))
         self._replay_policy = jax.jit(self.replay_policy)
         self._replay_critic = jax.jit(self.critic_network.unroll)
         self._fit_policy = jax.jit(partial(self.fit, self.policy_loss))
@@ -75,8 +78,8 @@ class PPO:
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
         agent, settings, before = self.agent, self.settings, state.experience
-        after, rollout, measured = agent.collect(state.policy.weights, before)
-        _, sample, _, reward, terminated, ended, valid = rollout
+        after, rollout, measured = agent.collect(state.policy.weights, before, progress)
+        _, sample, _, reward, terminated, ended, valid, advice = rollout
 
         # Learn on the inputs that the policy acted on. The first rollout had no statistics to go
         # by, but a novice's actions hardly depend on its inputs.
@@ -119,12 +122,14 @@ class PPO:
             measured["explained_variance"] = 1 - unexplained
             advantage = (advantage - advantage[valid].mean()) / (advantage[valid].std() + 1e-8)
 
-        for_policy = Sequences(visible, memory[:-1], ended, valid, (sample, log_prob, advantage))
+        targets = (sample, log_prob, advantage * (not settings.imitating(progress)), advice)
+        for_policy = Sequences(visible, memory[:-1], ended, valid, targets)
+        lesson = agent.controls.gains(after.residual), np.float32(settings.heed(progress))
         for_critic = Sequences(inputs, critic_memory[:-1], ended, valid, (target,))
         order, rate = self.minibatches(after.rng), np.float32(settings.rate(progress))
         (policy, policy_health), (critic, critic_health) = together(
             self.threads,
-            lambda: self._fit_policy(state.policy, for_policy, order, rate),
+            lambda: self._fit_policy(state.policy, for_policy, order, rate, *lesson),
             lambda: self._fit_critic(state.critic, for_critic, order, rate),
         )
         require_finite({"policy": policy.weights, "critic": critic.weights}, after.steps)
@@ -151,9 +156,12 @@ class PPO:
         ends = slice(self.settings.span - 1, None, self.settings.span)
         return np.concatenate([first[None], left[ends] * ~ended[ends, :, None]])
 
-    def policy_loss(self, weights: Any, batch: Sequences) -> tuple[Array, Samples]:
-        sample, old_log_prob, advantage = batch.targets
+    def policy_loss(
+        self, weights: Any, batch: Sequences, gains: Array, heed: Array
+    ) -> tuple[Array, Samples]:
+        sample, old_log_prob, advantage, advice = batch.targets
         exploration, clip = self.agent.exploration, self.settings.clip
+        weights = self.agent.network.held(weights)
         features, _ = self.agent.network.unroll(
             weights[:-1], batch.inputs, batch.memory[0], batch.ended
         )
@@ -166,7 +174,18 @@ class PPO:
             "clipped": (jnp.abs(ratio - 1) > clip).mean(),
             "entropy": entropy.mean(),
         }
+        if advice is not None:
+            misses = self.misses(weights[-1], features, advice, gains)
+            gain, health["imitation_loss"] = gain - heed * misses, misses.mean()
         return -(batch.valid * (gain + self.settings.entropy_bonus * entropy)).mean(), health
+
+    def misses(self, head: Any, features: Array, advice: Array, gains: Array) -> Array:
+        """How far the policy's best guess is from the expert's."""
+        if self.agent.task.actions.discrete:
+            return -self.agent.exploration.log_prob(head, features, advice)
+        error = gains * self.agent.exploration.mode(jnp, head, features) - advice
+        beyond = (jnp.abs(advice) >= gains) & (error * advice > 0)  # it is clipped to the advice
+        return jnp.where(beyond, 0, error**2).mean(-1)
 
     def critic_loss(self, weights: Any, batch: Sequences) -> tuple[Array, Samples]:
         value, _ = self.critic_network.unroll(weights, batch.inputs, batch.memory[0], batch.ended)
@@ -175,11 +194,12 @@ class PPO:
 
     def fit(
         self,
-        loss: Callable[[Any, Sequences], tuple[Array, Samples]],
+        loss: Callable[..., tuple[Array, Samples]],
         trained: Trained,
         data: Sequences,
         order: Array,
         rate: Array,
+        *lesson: Array,
     ) -> tuple[Trained, Samples]:
         """One gradient step for each row of `order`."""
         rows = len(data.memory)
@@ -192,7 +212,7 @@ class PPO:
 
         def update(trained: Trained, chosen: Array) -> tuple[Trained, Samples]:
             batch = jax.tree.map(lambda x: x[:, chosen], data)
-            gradient, health = jax.grad(loss, has_aux=True)(trained.weights, batch)
+            gradient, health = jax.grad(loss, has_aux=True)(trained.weights, batch, *lesson)
             return self.adam.step(trained, gradient, rate), health
 
         return jax.lax.scan(update, trained, order)
@@ -207,7 +227,7 @@ class PPO:
         )
 
     def policy(self, state: State) -> Policy:
-        return self.agent.policy(state.policy.weights, state.experience.seen)
+        return self.agent.policy(state.policy.weights, state.experience)
 
     def critic(self, state: State) -> tuple[Stage, ...]:
         """From an observation to its value, in the units of the reward that it learns from."""

@@ -6,7 +6,7 @@ policy each learn against the others as they stood at its start, so they learn s
 
 import math
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ import numpy as np
 
 from etude.core.errors import UsageError
 from etude.core.learner import Samples
+from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.core.ring import Ring
 from etude.core.seeds import generator
@@ -30,7 +31,7 @@ from etude.methods.rl.agent import (
 )
 from etude.methods.rl.compute import together
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
-from etude.methods.rl.settings import SACSettings
+from etude.methods.rl.settings import WIDEST_SD, SACSettings
 from etude.numerics.arrays import Array
 from etude.numerics.exploration import log_tanh_slope
 from etude.numerics.returns import n_step_returns
@@ -42,7 +43,7 @@ class State(NamedTuple):
     critics: list[Trained]
     targets: list[Any]
     replay: Ring
-    """Rows of observation, action, n-step reward, discount, and the observation reached."""
+    """Its rows have the `columns` below; the reward is over n steps."""
     tail: Rollout
     """The last n - 1 steps, whose returns are not complete yet."""
     experience: Experience
@@ -50,29 +51,40 @@ class State(NamedTuple):
     """The policy network's weights, averaged over recent rounds; None without `averaging`."""
 
 
+class Round(NamedTuple):
+    """What holds throughout a round of updates."""
+
+    normaliser: Any
+    gains: Array
+    unit: Array
+    """Of reward."""
+    target_entropy: Array
+    heed: Array
+
+
 class SAC:
     unit = "steps"
 
-    def __init__(self, task: Task, settings: SACSettings, threads: int = 1) -> None:
+    def __init__(
+        self, task: Task, settings: SACSettings, materials: Materials, threads: int = 1
+    ) -> None:
         if task.actions.discrete:
             raise UsageError(f'SAC needs Box actions, and {task.name} is Discrete. Use algo "ppo".')
         self.settings, self.threads = settings, threads
-        self.agent = Agent(task, settings, squash=True, persistence=settings.persistence)
-        self.seen, self.actions = len(self.agent.critic_columns), len(task.actions.names)
+        self.agent = Agent(task, settings, materials, squash=True, persistence=settings.persistence)
+        self.seen, self.actions = len(self.agent.critic_columns), self.agent.controls.size
         self.critic_network = Network(self._new_critic(0))
         self.adam = Adam()
         self.updates = max(1, round(settings.updates * self.agent.length * task.copies))
-        self.row_width = 2 * self.seen + self.actions + 2
+        self.row_width = 2 * self.seen + self.actions * (1 + bool(materials.expert)) + 2
         require_room(4 * self.row_width * settings.buffer, "The replay buffer", "buffer")
         drawn = self.updates * settings.minibatch
         require_room(16 * self.row_width * drawn, "A round's samples", "updates or rollout")
-        self.target_entropy = self.actions * math.log(
-            settings.target_sd * (2 * math.pi * math.e) ** 0.5
-        )
         self.metrics = (*self.agent.metrics, "entropy", "temperature", "value", "value_loss")
+        self.metrics += ("imitation_loss",) * bool(materials.expert)
         self._bootstrap = jax.jit(self.bootstrap)
         self._fit_critic = jax.jit(self.fit_critic)
-        self._fit_policy = jax.jit(self.fit_policy)
+        self._fit_policy = jax.jit(self.fit_policy, static_argnames="lesson")
 
     def init(self) -> State:
         policy = {
@@ -92,18 +104,18 @@ class SAC:
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
         experience, rollout, measured = self.agent.collect(
-            state.policy.weights["network"], state.experience
+            state.policy.weights["network"], state.experience, progress
         )
-        steps = Rollout(*map(np.concatenate, zip(state.tail, rollout, strict=True)))
-        state.replay.append(self.transitions(steps))
-        tail = Rollout(*(x[self.agent.length :] for x in steps))
+        steps = jax.tree.map(lambda *parts: np.concatenate(parts), state.tail, rollout)
+        state.replay.append(self.transitions(steps, self.agent.controls.gains(experience.residual)))
+        tail = jax.tree.map(lambda x: x[self.agent.length :], steps)
         state = state._replace(tail=tail, experience=experience)
         if experience.steps < self.settings.first_update or not len(state.replay):
             return state, measured
-        state, health = self.learn(state, np.float32(self.settings.rate(progress)))
+        state, health = self.learn(state, progress)
         return state, measured | health
 
-    def transitions(self, steps: Rollout) -> Array:
+    def transitions(self, steps: Rollout, gains: Array) -> Array:
         """Replay rows for all but the last n - 1 steps."""
         reward, last, discount = n_step_returns(
             *(steps.reward, steps.terminated, steps.ended, steps.valid),
@@ -111,29 +123,35 @@ class SAC:
             self.settings.n_step,
         )
         whole = slice(len(reward))
-        columns = [steps.observation[whole], np.tanh(steps.sample[whole])]
+        columns = [steps.observation[whole], gains * np.tanh(steps.sample[whole])]
         columns += [reward[..., None], discount[..., None]]
         columns.append(np.take_along_axis(steps.reached, last[..., None], 0))
+        if steps.advice is not None:
+            columns.append(steps.advice[whole])
         return np.concatenate(columns, -1, dtype=np.float32)[steps.valid[whole]]
 
-    def learn(self, state: State, rate: Array) -> tuple[State, Samples]:
+    def learn(self, state: State, progress: float) -> tuple[State, Samples]:
         """One round of updates."""
-        experience, policy, size = state.experience, state.policy, self.settings.minibatch
+        experience, policy, settings = state.experience, state.policy, self.settings
+        size, rate = settings.minibatch, np.float32(settings.rate(progress))
         rows = state.replay.sample(experience.rng, (self.updates, size))
-        fewer = math.ceil(self.updates / self.settings.policy_delay)
+        fewer = math.ceil(self.updates / settings.policy_delay)
         head = policy.weights["network"][-1]
         noise = self.agent.exploration.noise(experience.rng, head, (fewer + self.updates, size))
-        normaliser, unit = self.agent.normaliser(experience.seen), reward_unit(experience.paid)
-        weights = [critic.weights for critic in state.critics]
-        fit_policy = partial(
-            self._fit_policy, policy, weights, rows[:fewer], noise[:fewer], normaliser, rate
+        unit, heed = reward_unit(experience.paid), settings.heed(progress)
+        now = Round(
+            self.agent.normaliser(experience.seen),
+            self.agent.controls.gains(experience.residual),
+            *np.array([unit, self.target_entropy(experience.residual), heed], np.float32),
         )
+        weights = [critic.weights for critic in state.critics]
+        lesson = "imitate" if settings.imitating(progress) else "heed" if heed else None
+        batches = (rows, noise[fewer:]) if lesson == "imitate" else (rows[:fewer], noise[:fewer])
+        fit_policy = partial(self._fit_policy, policy, weights, *batches, now, rate, lesson=lesson)
 
         def bootstrap(part: slice = slice(None)) -> tuple[Array, Array]:
             batches = rows[:, part], noise[fewer:, part]
-            return self._bootstrap(
-                policy.weights, state.targets, *batches, normaliser, np.float32(unit)
-            )
+            return self._bootstrap(policy.weights, state.targets, *batches, now)
 
         def fit_critic(i: int) -> tuple[Trained, Any, Array]:
             return self._fit_critic(state.critics[i], state.targets[i], *lessons, rate)
@@ -153,9 +171,16 @@ class SAC:
         critics, targets, losses = map(list, zip(*fits, strict=True))
         require_finite({"policy": next_policy.weights, "critics": targets}, experience.steps)
         health = to_numpy(health | {"value_loss": losses[0]})
-        health["value"] = health["value"] * unit
+        if "value" in health:
+            health["value"] = health["value"] * unit
         state = state._replace(policy=next_policy, critics=critics, targets=targets)
         return state._replace(average=self.averaged(state)), health
+
+    def target_entropy(self, residual: float | None) -> float:
+        """`target_sd` is of commands, so an output with a small gain may vary all it can."""
+        gains = np.maximum(self.agent.controls.gains(residual), 1e-6, dtype=float)
+        sds = np.minimum(self.settings.target_sd / gains, WIDEST_SD)
+        return float(np.log(sds * (2 * math.pi * math.e) ** 0.5).sum())
 
     def averaged(self, state: State) -> Any:
         """A single round can make or break a fine skill. An average of many does not swing so."""
@@ -179,27 +204,24 @@ class SAC:
         inputs = jnp.concatenate([observation, action], -1)
         return reduce(jnp.minimum, (self.critic_network(w, inputs)[..., 0] for w in critics))
 
+    def columns(self, rows: Array) -> list[Array]:
+        """The observation, command, reward, discount, observation reached and any advice."""
+        return jnp.split(rows, np.cumsum([self.seen, self.actions, 1, 1, self.seen]), -1)
+
     def bootstrap(
-        self,
-        policy: Any,
-        targets: list[Any],
-        rows: Array,
-        noise: Array,
-        normaliser: Any,
-        unit: Array,
+        self, policy: Any, targets: list[Any], rows: Array, noise: Array, now: Round
     ) -> tuple[Array, Array]:
         """The critics' inputs for a round's rows, and the values that they should give."""
 
         def minibatch(given: tuple[Array, Array]) -> tuple[Array, Array]:
-            ends = np.cumsum([self.seen, self.actions, 1, 1])
-            observation, action, reward, discount, reached = jnp.split(given[0], ends, -1)
-            observation = self.agent.normalise(jnp, normaliser, observation)
-            reached = self.agent.normalise(jnp, normaliser, reached)
+            observation, action, reward, discount, reached, _ = self.columns(given[0])
+            observation = self.agent.normalise(jnp, now.normaliser, observation)
+            reached = self.agent.normalise(jnp, now.normaliser, reached)
             next_action, log_prob = self.act(policy["network"], reached, given[1])
             bonus = -jnp.exp(policy["log_temperature"]) * log_prob
-            future = self.value(targets, reached, next_action) + bonus
+            future = self.value(targets, reached, now.gains * next_action) + bonus
             inputs = jnp.concatenate([observation, action], -1)
-            return inputs, reward[:, 0] / unit + discount[:, 0] * future
+            return inputs, reward[:, 0] / now.unit + discount[:, 0] * future
 
         return jax.lax.map(minibatch, (rows, noise))
 
@@ -223,23 +245,36 @@ class SAC:
         critics: list[Any],
         rows: Array,
         noise: Array,
-        normaliser: Any,
+        now: Round,
         rate: Array,
+        lesson: Literal["imitate", "heed"] | None,
     ) -> tuple[Trained, Samples]:
-        def loss(weights: Any, observation: Array, noise: Array) -> tuple[Array, Samples]:
-            action, log_prob = self.act(weights["network"], observation, noise)
-            value, entropy = self.value(critics, observation, action).mean(), -log_prob.mean()
-            temperature = jnp.exp(jax.lax.stop_gradient(weights["log_temperature"]))
-            excess = jax.lax.stop_gradient(entropy) - self.target_entropy
-            health = {"entropy": entropy, "temperature": temperature, "value": value}
-            return weights["log_temperature"] * excess - value - temperature * entropy, health
+        def loss(weights: Any, observation: Array, advice: Array, noise: Array) -> Any:
+            network = self.agent.network.held(weights["network"])
+            action, log_prob = self.act(network, observation, noise)
+            entropy, temperature = -log_prob.mean(), jnp.exp(weights["log_temperature"])
+            health = {"entropy": entropy, "temperature": temperature}
+            excess = jax.lax.stop_gradient(entropy) - now.target_entropy
+            total = weights["log_temperature"] * excess
+            total -= jax.lax.stop_gradient(temperature) * entropy
+            if lesson != "imitate":
+                values = self.value(critics, observation, now.gains * action)
+                health["value"] = values.mean()
+                total -= health["value"]
+            if lesson:
+                # tanh reaches the bounds only where it no longer answers to learning or to noise.
+                advice = jnp.clip(advice, -0.95 * now.gains, 0.95 * now.gains)
+                health["imitation_loss"] = ((now.gains * action - advice) ** 2).mean()
+                total += now.heed * health["imitation_loss"]
+            return total, health
 
-        def update(policy: Trained, batch: tuple[Array, Array]) -> tuple[Trained, Samples]:
+        def update(policy: Trained, batch: tuple[Array, ...]) -> tuple[Trained, Samples]:
             gradient, health = jax.grad(loss, has_aux=True)(policy.weights, *batch)
             return self.adam.step(policy, gradient, rate), health
 
-        observations = self.agent.normalise(jnp, normaliser, rows[..., : self.seen])
-        return jax.lax.scan(update, policy, (observations, noise))
+        observations, *_, advice = self.columns(rows)
+        observations = self.agent.normalise(jnp, now.normaliser, observations)
+        return jax.lax.scan(update, policy, (observations, advice, noise))
 
     def spent(self, state: State) -> int:
         return state.experience.steps
@@ -251,7 +286,7 @@ class SAC:
 
     def policy(self, state: State) -> Policy:
         weights = state.average or state.policy.weights["network"]
-        return self.agent.policy(weights, state.experience.seen)
+        return self.agent.policy(weights, state.experience)
 
     def critic(self, state: State) -> tuple[Stage, ...]:
         """The first critic: from an observation, then an action in (-1, 1), to their value."""
@@ -270,4 +305,5 @@ class SAC:
         shape = (count, self.agent.task.copies)
         seen, sample = (np.zeros((*shape, n), np.float32) for n in (self.seen, self.actions))
         no = np.zeros(shape, bool)
-        return Rollout(seen, sample, seen, np.zeros(shape), terminated=no, ended=~no, valid=no)
+        advice = sample if self.agent.teacher else None
+        return Rollout(seen, sample, seen, np.zeros(shape), no, ~no, no, advice)

@@ -6,6 +6,9 @@ from typing import Any, ClassVar, Literal
 from etude.core.errors import UsageError
 from etude.core.settings import RunSettings, setting
 
+WIDEST_SD = 0.48
+"""A Gaussian of this sd has the entropy of uniform noise on [-1, 1]."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings(RunSettings):
@@ -27,6 +30,22 @@ class AgentSettings(RunSettings):
     critic_sees: Literal["all", "policy"] = setting(
         "all", "Whether the critic also sees hidden and privileged observations."
     )
+    actions: str | None = setting(None, "A synergy file: act through these, not on each actuator.")
+    residual: float = setting(
+        0.0, "With synergies, a direct path that opens to this share of half the range.", 0, 2
+    )
+    residual_opens: float = setting(0.5, "Share of the budget over which it opens.", 0, 1)
+    projection: str | None = setting(None, "A synergy file: project a layer onto its components.")
+    bottleneck: int | None = setting(None, "Or learn a projection of this size.", 1, 4096)
+    projection_after: str | None = setting(
+        None, "That layer, such as lstm or hidden1; the file's own or the last, if unset."
+    )
+    projection_weights: Literal["frozen", "trainable"] = setting(
+        "frozen", "Whether a file's components stay as they are."
+    )
+    expert: str | None = setting(None, "A policy to learn from, as `etude distill` does.")
+    imitation: float = setting(0.1, "Share of the budget spent first on imitating it alone.", 0, 1)
+    guidance: float = setting(0.4, "Share of the budget over which its advice then fades.", 0, 1)
     gamma: float = setting(0.99, "Discount for each step.", 0, 1)
     rollout: int | None = setting(
         None,
@@ -53,10 +72,39 @@ class AgentSettings(RunSettings):
     def rate(self, progress: float) -> float:
         return self.learning_rate * (1 - progress * (1 - self.final_rate))
 
+    def residual_at(self, progress: float) -> float:
+        return self.residual * min(
+            1.0, progress / self.residual_opens if self.residual_opens else 1
+        )
+
+    def imitating(self, progress: float) -> bool:
+        return self.expert is not None and progress < self.imitation
+
+    def heed(self, progress: float) -> float:
+        """The weight of the squared distance from the expert's advice in the policy's loss."""
+        left = self.imitation + self.guidance - progress
+        if self.expert is None or left <= 0:
+            return 0.0
+        return 5.0 * min(1.0, left / (self.guidance or left)) ** 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.projection and self.bottleneck:
+            raise UsageError(
+                "A policy has one projection. Give projection or bottleneck, not both."
+            )
+
     def idle(self, discrete: bool) -> dict[str, str]:
         """The settings that would have no effect, and why."""
-        noises = ("exploration", "sd", "eval_noise") if discrete else ()
-        return dict.fromkeys(noises, "the actions are discrete")
+        rules = (
+            (discrete, ("exploration", "sd", "eval_noise"), "the actions are discrete"),
+            (not self.residual, ("residual_opens",), "there is no residual"),
+            (not self.actions, ("residual",), "no synergies are given as actions"),
+            (not self.projection, ("projection_weights",), "there is no projection file"),
+            (not (self.projection or self.bottleneck), ("projection_after",), "there is none"),
+            (not self.expert, ("imitation", "guidance"), "there is no expert"),
+        )
+        return {name: reason for holds, names, reason in rules if holds for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +152,7 @@ class SACSettings(AgentSettings):
     tau: float = setting(0.1, "How far targets follow the critics in an update.", 0, 1, strict=True)
     temperature: float = setting(0.02, "Entropy's weight at the start.", 0, strict=True)
     target_sd: float = setting(
-        0.12, "Entropy is held at a Gaussian's of this sd.", 0, 0.48, strict=True
+        0.12, "Entropy is held at a Gaussian's of this sd.", 0, WIDEST_SD, strict=True
     )
     warmup: int | None = setting(
         None, "Steps before the first update; 2,048 or a quarter of the budget, if unset.", 1
@@ -143,3 +191,9 @@ DEFAULTS: dict[str, Any] = {
     },
 }
 """Where an algorithm departs from the shared defaults, in the form of `Task.recommended`."""
+
+DISTILLING: dict[str, Any] = {"practice": 0.0, "sd": 0.2, "sac": {"target_sd": 0.1}}
+"""What replaces those and the task's own when there is an expert. Its skill was tuned to the true
+physics, and a novice that has it needs less noise."""
+DISTILLING_STEPS = 500_000
+"""The default budget then, unless the task needs fewer from scratch."""

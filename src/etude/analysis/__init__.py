@@ -1,0 +1,1 @@
+"""What a policy or a recording shows about the skill."""

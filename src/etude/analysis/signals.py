@@ -1,0 +1,170 @@
+"""The signal to analyse: one of a recording's, or the muscles of a user's table."""
+
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from etude.core.errors import UsageError, unknown
+from etude.core.recording import Recording
+from etude.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from etude.core.tables import Table
+
+_CLOCKS = {"time", "times", "timestamp", "seconds", "zeit", "temps", "tiempo", "tempo"}
+_COUNTERS = {"sample", "frame", "subframe", "point", "index", "row", "step", "percent", "pct", "id"}
+_COUNTERS |= {"phase", "cycle", "stride", "trial", "subject", "participant", "episode", "session"}
+_COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unnamed"}
+_QUALIFIERS = {"s", "sec", "ms", "gait", "of", "in", "no", "nr", "number", "sub", "stamp", "0"}
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Rows of named columns, in order of time."""
+
+    values: Array
+    names: tuple[str, ...]
+    signal: str
+    origin: str
+    """What to call it in a message."""
+    task: str | None = None
+    dt: float | None = None
+    clock: Array | None = None
+    """A table's own time column, in its own units."""
+    groups: Array | None = None
+    """A label for each row: its episode, or its cell of the column that the user named."""
+    grouping: str = "group"
+    """What those labels are."""
+    notes: tuple[str, ...] = ()
+
+    def rows(self, chosen: Array) -> "Series":
+        clock, groups = (x if x is None else x[chosen] for x in (self.clock, self.groups))
+        return replace(self, values=self.values[chosen], clock=clock, groups=groups)
+
+    def parts(self) -> dict[str, Array]:
+        """The rows of each group, in order of first appearance."""
+        labels, first, places = np.unique(
+            np.asarray(self.groups, str), return_index=True, return_inverse=True
+        )
+        rows = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
+        return {str(labels[i]): rows[i] for i in np.argsort(first)}
+
+
+def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -> list[int]:
+    """In any letter case; * matches any text."""
+    folded, chosen = [name.casefold() for name in names], []
+    for pattern in patterns:
+        wanted = pattern.casefold()
+        matches = [i for i, x in enumerate(folded) if x == wanted or fnmatch.fnmatchcase(x, wanted)]
+        if not matches:
+            raise unknown(f"column of {origin}", pattern, filter(None, names))
+        chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def from_recording(recording: Recording, signal: str, columns: Sequence[str] = ()) -> Series:
+    """Joint motion leaves out free bodies, such as balls, unless `columns` names them."""
+    values, names, notes = recording[signal], recording.names[signal], []
+    if columns:
+        kept = chosen_columns(names, columns, f"the signal {signal}")
+    else:
+        moving = recording.names.get("position", ()) if signal in ("position", "velocity") else ()
+        free = [
+            x.removesuffix(".z") for x in moving if x.endswith(".z") and f"{x[:-1]}qw" in moving
+        ]
+        kept = [i for i, name in enumerate(names) if name.rpartition(".")[0] not in free]
+        notes = [f"Left out the free bodies: {', '.join(free)}."] * bool(free)
+    return Series(
+        values if kept == [*range(len(names))] else values[:, kept],
+        tuple(names[i] for i in kept),
+        signal,
+        f"the signal {signal}",
+        recording.task,
+        recording.dt,
+        groups=np.repeat(np.arange(1, len(recording.lengths) + 1), recording.lengths),
+        grouping="episode",
+        notes=tuple(notes),
+    )
+
+
+def from_array(values: Array, signal: str) -> Series:
+    if values.ndim != 2 or values.dtype.kind not in "fiu":
+        raise UsageError(
+            f"Give an array of numbers with a row for each moment and a column for each muscle, "
+            f"not one of {values.dtype} with shape {values.shape}."
+        )
+    names = tuple(f"column{i + 1}" for i in range(values.shape[1]))
+    return Series(values if values.dtype.kind == "f" else 1.0 * values, names, signal, "the array")
+
+
+def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | None) -> Series:
+    """Unless `columns` says otherwise, the muscles are all numbers that are not bookkeeping."""
+    table.refuse_summary()
+    names, origin = table.names, str(table.path)
+    grouping = None if by is None else table.find(by)
+    counters = _bookkeeping(table)
+    if columns:
+        kept = chosen_columns(names, columns, origin)
+    else:
+        kept = [i for i in table.numeric if i not in counters and i != grouping]
+    for name, uses in Counter(names[i].casefold() for i in kept).items():
+        if uses > 1 or not name:
+            cause = f"{uses} columns named {name!r}" if name else "a column of numbers with no name"
+            raise UsageError(f"{origin} has {cause}. Give each muscle its own name in the header.")
+    left = [name for i, name in enumerate(names) if name and i not in kept and i != grouping]
+    notes = [f"Not taken for muscles: {', '.join(left)}."] * bool(left and not columns)
+    timing = next((i for i in counters if _is_clock(names[i])), None)
+    clock = None if timing is None else table.values[:, table.numeric.index(timing)]
+    return Series(
+        table.numbers(kept),
+        tuple(names[i] for i in kept),
+        signal,
+        origin,
+        dt=None if timing is None else _interval(clock, names[timing]),
+        clock=clock,
+        groups=None if grouping is None else _filled_down(table.text(grouping)),
+        notes=tuple(notes),
+    )
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
+def _is_clock(name: str) -> bool:
+    words = _words(name) - _QUALIFIERS
+    return bool(words) and words <= _CLOCKS | {"t", "x"}
+
+
+def _bookkeeping(table: "Table") -> list[int]:
+    """Columns that are named like times and counters; and leading ones that count or only rise."""
+    found: list[int] = []
+    for place, column in enumerate(table.numeric):
+        words = _words(table.names[column]) - _QUALIFIERS
+        steps = np.diff(table.values[:2000, place])
+        usual = np.median(steps) if len(steps) > 3 else 0
+        counts = usual > 0 and np.mean(np.abs(steps - usual) <= 1e-3 * usual) > 0.8
+        rises = len(steps) > 20 and (np.diff(table.values[:, place]) > 0).all() if not place else 0
+        leading = len(found) == place
+        if (words and words <= _CLOCKS | _COUNTERS) or (leading and (counts or rises)):
+            found.append(column)
+    return found
+
+
+def _interval(clock: Array, name: str) -> float | None:
+    """Seconds between rows. The mean step is exact even where times were rounded."""
+    steps = np.diff(clock)
+    steps = steps[steps >= 0]  # the clock may restart with each trial
+    steps = steps[steps <= 10 * steps.mean()] if len(steps) else steps
+    seconds = float(steps.mean()) * (1e-3 if "ms" in _words(name) else 1) if len(steps) else 0.0
+    return seconds or None
+
+
+def _filled_down(labels: Array) -> Array:
+    """A spreadsheet's merged cell has its text only in the first row."""
+    return labels[np.maximum.accumulate(np.where(labels != "", np.arange(len(labels)), 0))]

@@ -1,0 +1,58 @@
+"""`import`, which Python spells `import_`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from etude.bodies.catalogue import TaskSource, make_player
+from etude.core.errors import UsageError
+from etude.core.files import PathLike, check_destination
+from etude.core.policy import Policy
+from etude.interop.sb3 import Checkpoint
+
+
+def import_(
+    checkpoint: PathLike,
+    *,
+    out: PathLike | None = None,
+    normalizer: PathLike | None = None,
+    task: TaskSource | None = None,
+) -> Policy:
+    """Read a Stable-Baselines3 or sb3-contrib checkpoint as a Policy. None of its code is run.
+
+    Args:
+        checkpoint: The zip file that `model.save` wrote.
+        out: Where to save the policy.
+        normalizer: The file that `VecNormalize.save` wrote; or "none", to do without it.
+        task: Where the policy is played by default. A checkpoint does not say.
+    """
+    if out is not None:
+        check_destination(Path(out), "policy")
+    saved = Checkpoint(Path(checkpoint))
+    if normalizer is None:
+        _require_no_normaliser(saved)
+    unused = normalizer is None or str(normalizer).lower() == "none"
+    policy = saved.policy(None if unused else Path(str(normalizer)))
+    if task is not None:
+        with make_player(task, 1, {}) as body:
+            policy.require_fit(body)
+            named = {"observations": body.observations, "actions": body.actions}
+            policy = replace(policy, task=body.name, **named)  # type: ignore[arg-type]
+    if out is not None:
+        policy.save(out)
+    return policy
+
+
+def _require_no_normaliser(saved: Checkpoint) -> None:
+    """Without its normaliser a policy still acts, only badly, so the slip would pass unseen."""
+    folders = (saved.path.parent, saved.path.with_suffix(""))
+    near = [
+        x for folder in folders for x in sorted(folder.glob("*")) if "normali" in x.name.lower()
+    ]
+    near = [x for x in near if x.is_file() and x.suffix != ".zip"]
+    if saved.was_normalised or (saved.soft and near):
+        cause = "was" if saved.was_normalised else "may have been"
+        raise UsageError(
+            f"{saved.path} {cause} trained under VecNormalize, whose statistics are in a file of "
+            f"their own. Give it with --normalizer{f' (perhaps {near[0]})' if near else ''}, or "
+            "give --normalizer none if observations were not normalised."
+        )

@@ -1,0 +1,124 @@
+"""From what a user gives `synergies` to a signal: a policy, a recording, a table or an array."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from etude.analysis import emg, signals
+from etude.analysis.signals import Series
+from etude.analysis.survival import Trial
+from etude.api.playing import EXPERTS, PolicySource, load, set_up
+from etude.core.episodes import record
+from etude.core.errors import UsageError
+from etude.core.files import PathLike, kind_of, reading
+from etude.core.policy import Policy
+from etude.core.recording import Recording
+from etude.core.seeds import episode_seeds
+from etude.core.settings import checked
+from etude.core.synergies import Synergies
+
+if TYPE_CHECKING:
+    from etude.bodies.catalogue import TaskSource
+
+SignalSource: TypeAlias = PolicySource | Recording | Synergies | np.ndarray
+_FEWEST_EPISODES = 12
+
+
+def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray | Path:
+    """What the source holds. A path that is left is a table's."""
+    if isinstance(source, Policy | Recording | Synergies | np.ndarray):
+        return source
+    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        return np.asarray(source)
+    path = Path(source)
+    if path.is_dir() or kind_of(path) == "policy" or (source in EXPERTS and not path.exists()):
+        return load(source)
+    if not path.exists():
+        raise UsageError(
+            f"{path} does not exist. Give a table, a recording, a synergy file, a run, a policy "
+            f"file or a shipped expert: {', '.join(EXPERTS)}."
+        )
+    if kind_of(path) == "synergies":
+        return Synergies.load(path)
+    if kind_of(path) or path.suffix.lower() == ".safetensors":
+        return Recording.load(path)
+    if path.suffix.lower() == ".zip":
+        raise UsageError(f"{path} is an archive. If it is a checkpoint, use `etude import` first.")
+    if path.suffix.lower() == ".npy":
+        with reading(path, "array", "a NumPy"):
+            return np.load(path, allow_pickle=False)
+    return path
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    by: str | None = None
+    sheet: str | None = None
+    raw: bool = False
+    rate: float | None = None
+    cycles: PathLike | None = None
+
+    def given(self) -> list[str]:
+        return [name for name, value in vars(self).items() if value not in (None, False)]
+
+    def read(self, held: Path | np.ndarray, signal: str, columns: Sequence[str]) -> Series:
+        if self.by and self.cycles:
+            raise UsageError("Cycles belong to one trial. Give by or cycles, not both.")
+        if isinstance(held, Path):
+            from etude.core.tables import Table
+
+            series = signals.from_table(Table(held, self.sheet), signal, columns, self.by)
+        elif self.by or self.sheet or columns:
+            raise UsageError("An array has no named columns. Leave by, sheet and columns unset.")
+        else:
+            series = signals.from_array(held, signal)
+        if self.rate is not None:
+            series = replace(series, dt=1 / checked("rate", self.rate, float, 0, 1e6, strict=True))
+        series = emg.envelopes(series) if self.raw else series
+        return self._over_cycles(series, Path(self.cycles)) if self.cycles else series
+
+    def _over_cycles(self, series: Series, path: Path) -> Series:
+        from etude.core.tables import Table
+
+        table = Table(path)
+        numbering = np.arange(len(table.values))
+        times = [  # not a column that numbers the cycles
+            column
+            for column, values in zip(table.numeric, table.values.T, strict=True)
+            if len(table.numeric) == 1 or not np.isin(values - numbering, (0, 1)).all()
+        ]
+        return emg.over_cycles(series, table.numbers(times or table.numeric), str(path))
+
+
+def start_trial(
+    stack: ExitStack,
+    policy: Policy,
+    task: "TaskSource | None",
+    episodes: int | None,
+    seed: int,
+    parameters: Mapping[str, float] | None,
+    threads: int | None,
+) -> Trial:
+    """Episodes are as many, and as disturbed, as the task recommends for evaluations."""
+    from etude.bodies.catalogue import recommended, stored_task
+
+    usual = recommended(stored_task(policy.task, task))
+    if episodes is None:
+        episodes = max(_FEWEST_EPISODES, usual.get("eval_episodes", 0))
+    show = stack.enter_context(set_up(policy, task, episodes, seed, False, parameters, threads))
+    return Trial(show.task, policy, episodes, usual.get("eval_noise", 0.0), seed)
+
+
+def recorded(trial: Trial, policy: Policy) -> Recording:
+    seeds = episode_seeds(trial.seed, "recording", trial.episodes)
+    return record(trial.task, policy, seeds, noise=trial.noise)
+
+
+def stored_series(synergies: Synergies) -> Series:
+    """The sample that a set of synergies keeps of its signal."""
+    about: tuple[Any, ...] = (synergies.names, synergies.signal, "the synergies", synergies.task)
+    return Series(synergies.spread, *about)

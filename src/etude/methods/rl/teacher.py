@@ -1,0 +1,33 @@
+"""An expert that labels the states that a novice reaches (DAgger, Ross et al. 2011)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from etude.core.policy import Policy
+from etude.core.task import Task
+from etude.numerics.arrays import Array
+
+
+class Advice(NamedTuple):
+    action: Array
+    """What the expert would do now, in each copy."""
+    memory: Array
+
+
+class Teacher:
+    """It sees raw observations and keeps its own memory, whatever the novice sees and keeps."""
+
+    def __init__(self, expert: Policy, task: Task) -> None:
+        expert.require_fit(task)
+        self.expert = expert
+
+    def begin(self, observation: Array) -> Advice:
+        return self._advise(observation, self.expert.reset(len(observation)))
+
+    def follow(self, before: Advice, observation: Array, ended: Array) -> Advice:
+        return self._advise(observation, np.where(ended[:, None], 0, before.memory))
+
+    def _advise(self, observation: Array, memory: Array) -> Advice:
+        outputs, memory = self.expert.trace(observation, memory)
+        return Advice(outputs["action"], memory)

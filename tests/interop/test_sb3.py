@@ -1,0 +1,140 @@
+import base64
+import json
+import os
+import pickle
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import probes
+import pytest
+from probes import SHARED, needs_shared
+
+import etude
+from etude import UsageError
+from etude.interop.pickles import numbers, unpickle
+
+MADE = Path(__file__).parent / "checkpoints"
+ZOO = SHARED / "sb3"
+
+
+def imported(name, **options):
+    normalizer = MADE / name / "vecnormalize.pkl"
+    options.setdefault("normalizer", normalizer if normalizer.exists() else None)
+    return etude.import_(MADE / name / "model.zip", **options)
+
+
+def rewritten(change, name="ppo-sde"):
+    with zipfile.ZipFile(MADE / name / "model.zip") as old, zipfile.ZipFile("new.zip", "w") as new:
+        members = {x: old.read(x) for x in old.namelist()}
+        for member, content in (members | change(members)).items():
+            new.writestr(member, content)
+    return "new.zip"
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo-sde", "ppo-dict", "lstm", "sac", "sac-sde", "silu"])
+def test_actions_are_the_librarys_own_over_an_episode(name):
+    imported(name, out="policy.safetensors")
+    policy, episode = etude.load("policy.safetensors"), dict(np.load(MADE / name / "episode.npz"))
+    memory, expected = policy.reset(), episode.pop("actions")
+    assert len(np.unique(expected)) > 1
+    for t, action in enumerate(expected):
+        seen = (
+            episode["vector"][t] if "vector" in episode else {k: x[t] for k, x in episode.items()}
+        )
+        mine, memory = policy(seen, memory)
+        np.testing.assert_allclose(mine, action, atol=1e-5, rtol=0)
+    explored = [policy(seen, memory, np.random.default_rng(k))[0] for k in range(20)]
+    assert np.isfinite(explored).all() and np.ptp(explored) > 0
+
+
+@pytest.mark.parametrize(("name", "named"), [("td3", "td3.policies"), ("gelu", "GELU")])
+def test_what_cannot_be_imported_is_refused_by_name(name, named):
+    with pytest.raises(UsageError, match=named):
+        imported(name, out="policy.safetensors")
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("name", ["ppo", "sac"])
+def test_a_forgotten_normaliser_is_noticed(name):
+    with pytest.raises(UsageError, match=r"VecNormalize.*vecnormalize\.pkl"):
+        imported(name, normalizer=None)
+    assert imported(name, normalizer="none").stages[0].name == "hidden1"
+
+
+def test_mismatches_are_named():
+    with pytest.raises(UsageError, match="normalises 4 observations under 'z'"):
+        imported("ppo", normalizer=MADE / "ppo-dict/vecnormalize.pkl")
+    with pytest.raises(UsageError, match="wrong shape for Pendulum-v1"):
+        imported("ppo", task="Pendulum-v1")
+    with pytest.raises(UsageError, match="imported without a task"):
+        etude.eval(imported("ppo"))
+
+
+class Bomb:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_no_code_in_the_files_is_run():
+    def plant(members):
+        data = json.loads(members["data"])
+        options = pickle.dumps({"squash_output": True, "optimizer_class": Bomb()})
+        data["policy_kwargs"] = {":type:": "", ":serialized:": base64.b64encode(options).decode()}
+        return {"data": json.dumps(data)}
+
+    assert etude.import_(rewritten(plant)).stages[-1].settings["squash"]
+    Path("bomb.pkl").write_bytes(pickle.dumps(Bomb()))
+    with pytest.raises(UsageError, match="not a Stable-Baselines3 VecNormalize"):
+        imported("ppo", normalizer="bomb.pkl")
+    with pytest.raises(UsageError, match="damaged"):
+        etude.import_(rewritten(lambda _: {"policy.pth": pickle.dumps(Bomb())}))
+    assert not Path("ran").exists()
+
+
+def test_damaged_files_get_a_message():
+    whole = (MADE / "ppo-sde/model.zip").read_bytes()
+    for content in (b"", whole[: len(whole) // 2], whole[:200] + bytes(50) + whole[250:]):
+        Path("bad.zip").write_bytes(content)
+        with pytest.raises(UsageError, match="damaged"):
+            etude.import_("bad.zip")
+    with pytest.raises(ValueError, match="more objects"):
+        unpickle(b"\x80\x02Nr\xff\xff\xff\x7f.")
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_pickled_arrays_are_read_as_numpy_reads_them(protocol):
+    grid = np.arange(6.0).reshape(2, 3)
+    for value in (grid, np.asfortranarray(grid), grid.astype(">f4"), np.float32(2.5), np.int64(7)):
+        np.testing.assert_equal(numbers(unpickle(pickle.dumps(value, protocol))), value)
+
+
+def test_the_command_needs_no_pytorch_and_overwrites_only_policies():
+    shutil.copy(MADE / "ppo-sde/model.zip", "model.zip")
+    done = probes.command("import", "model.zip", "--out", "p.safetensors", "--json").communicate()
+    assert json.loads(done[0])["actions"] == 2
+    with pytest.raises(UsageError, match="is not a policy"):
+        etude.import_("model.zip", out="model.zip")
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("file", "normalizer", "task", "published"),
+    [
+        ("ppo-Hopper-v3/Hopper-v3.zip", "ppo-Hopper-v3/vecnormalize.pkl", "Hopper-v5", 2410),
+        ("ppo-Pendulum-v1/Pendulum-v1.zip", None, "Pendulum-v1", -172),
+        ("sac-Pendulum-v1/Pendulum-v1.zip", None, "Pendulum-v1", -157),
+    ],
+)
+def test_the_zoos_agents_earn_their_published_returns(file, normalizer, task, published):
+    policy = etude.import_(ZOO / file, normalizer=normalizer and ZOO / normalizer, task=task)
+    earned = etude.eval(policy, episodes=4 if normalizer else 400)["return"]
+    assert earned == pytest.approx(published, rel=0.15)
+
+
+@needs_shared
+def test_the_published_baoding_expert_turns_the_balls():
+    files = ZOO / "baoding/phase1_final.zip", ZOO / "baoding/normalized_env_phase1_final"
+    policy = etude.import_(files[0], normalizer=files[1], task="baoding-p1-aligned")
+    assert etude.eval(policy, episodes=6, noise=0.03)["score"] > 0.5
