@@ -104,7 +104,9 @@ def passage(run):
 
 def novices(seeds=SEEDS):
     """Default settings, as for the 39 muscles; stopped after 6 minutes on one core."""
-    options = f"--threads 1 --actions {synergy_file('distilled', 'task', 3)}"
+    if not (file := KEPT / "synergies/six.safetensors").exists():
+        etude.synergies(experts()["distilled"], count=6, out=file, report=False, quiet=True)
+    options = f"--threads 1 --actions {file}"
     for seed in seeds:
         kept_run("inside", "etude, synergies", ALIGNED, seed, options, cap=360)
         run = kept_folder(ALIGNED, "etude, synergies", seed)

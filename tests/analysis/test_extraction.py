@@ -91,6 +91,7 @@ def test_a_constant_muscle_works_and_is_named(method, level):
         (lambda x: x, {"rule": "score"}, "needs a policy"),
         (lambda x: x, {"count": 2, "keep": 0.5}, "nothing to choose"),
         (lambda x: x, {"episodes": 3}, "applies to a policy"),
+        (lambda x: x, {"signal": "emg"}, "Unknown signal"),
         (lambda x: x, {"raw": True}, "--rate"),
         (lambda x: x, {"columns": ["Z"]}, "Unknown column"),
         (lambda x: x, {"out": "table.csv"}, "not a .csv table"),
@@ -118,6 +119,13 @@ def test_files_tables_and_page_hold_the_result_and_names_stay_text():
     Path("mine.html").write_text("mine")
     with pytest.raises(UsageError, match=r"overwrite mine\.html"):
         etude.synergies("table.csv", out="mine.safetensors")
+    with pytest.raises(UsageError, match=r"overwrite out/s\.activations"):
+        etude.synergies("out/s.activations.csv", out="out/s.safetensors")
+    Path("out/s.groups.csv").write_text("mine")
+    with pytest.raises(UsageError, match=r"overwrite out/s\.groups"):
+        etude.synergies("table.csv", out="out/s.safetensors")
+    assert etude.synergies("out/s.safetensors", count=2, out="t", report=False).method == "nmf"
+    assert not Path("t.activations.csv").exists()
 
 
 def test_filtering_keeps_the_envelope_and_drops_drift():
@@ -130,6 +138,8 @@ def test_filtering_keeps_the_envelope_and_drops_drift():
     with pytest.raises(UsageError, match="looks like raw EMG"):
         etude.synergies(file)
     saved([[k + 1, k + 0.5, k + 0.75] for k in range(4)], ["cycle", "on", "off"], "cycles.csv")
+    with pytest.raises(UsageError, match="looks like raw EMG"):
+        etude.synergies(file, cycles="cycles.csv", rate=200)
     found = etude.synergies(file, raw=True, cycles="cycles.csv", method="pca", count=2)
     phase = np.r_[np.linspace(0.5, 0.75, 100, False), np.linspace(0.75, 1.5, 100, False)]
     expected = np.tile(np.sin(np.pi * phase) ** 2, 3)

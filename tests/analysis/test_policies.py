@@ -13,6 +13,9 @@ import etude
 from etude import UsageError
 from etude.analysis.survival import projected
 from etude.bodies.arm import ArmReach
+from etude.bodies.baoding import BaodingP1
+from etude.core.decoding import action_stages
+from etude.core.stages import apply_stage
 
 
 def test_variance_is_not_skill_and_the_task_method_knows():
@@ -56,6 +59,29 @@ def test_a_recording_serves_and_defaults_follow_the_signal(arm_run):
     )
     with pytest.raises(UsageError, match=r"Unknown signal 'hiden1'.*hidden1"):
         etude.synergies(recording, signal="hiden1")
+
+
+def test_a_comparison_takes_the_other_sides_signal(arm_run):
+    recording = etude.record(arm_run, episodes=3)
+    theirs = etude.synergies(recording, signal="excitation", count=2)
+    found = etude.synergies(recording, count=2, compare=theirs)
+    assert found.signal == "excitation" and found.findings["comparison"]["cosine"] > 0.999
+    with pytest.raises(UsageError, match="same --signal"):
+        etude.synergies(recording, signal="action", count=2, compare=theirs)
+
+
+def test_a_saturated_action_has_its_true_excitation():
+    task = BaodingP1(1)
+    rows = np.random.default_rng(0).random((50, 39))
+    found = replace(etude.synergies(rows, method="pca", count=39), names=task.actions.names)
+    encoder, decoder = action_stages(found, task)
+    actions = np.linspace(-1, 1, 39, dtype="f")
+    np.testing.assert_allclose(
+        found.decode(apply_stage(encoder, actions)), task.controls(actions), atol=1e-5
+    )
+    np.testing.assert_allclose(
+        apply_stage(decoder, apply_stage(encoder, actions)), actions, atol=1e-3
+    )
 
 
 def test_joint_motion_leaves_out_the_balls():

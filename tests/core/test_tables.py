@@ -52,6 +52,17 @@ SAVED = {
     "row numbers": text(beside("", str)),
     "trial numbers": text(beside("subject_id", lambda i: str(i // 10))),
     "text": text(beside("phase name", lambda i: '"a, b"')),
+    "wide title": "Walking trial, subject 3, left leg, 2024, treadmill\n" + text(),
+    "title over an index": "A,walk,today,left\n" + text(beside("", str)),
+    "clock last": text([[*row[1:], row[0]] for row in beside("t", lambda i: str(i / 8))]),
+    "people": text(beside("who", lambda i: str(i // 15))),
+    "inch marks": text(beside("step", lambda i: '5" high' if i in (3, 20) else "flat")),
+    "empty comments": text([[*ROWS[0], "Comment"], *([*row, ""] for row in ROWS[1:])]),
+    "NumPy": "# " + text(),
+    "R": text(
+        [[f'"{x}"' for x in NAMES], *([f'"{i}"', *x] for i, x in enumerate(ROWS[1:], 1))], " "
+    ),
+    "aligned": text([[f'"{x}"' for x in NAMES], *ROWS[1:]], "   "),
     "all at once": "\ufeffEMG;;\r\n\r\n" + text(COMMAS, ";", "\r\n") + ";;\r\n",
 }
 
@@ -97,7 +108,9 @@ def test_a_table_without_names_loses_no_row_and_gains_none(header):
         (text([*ROWS[:3], [], *with_cell(5, "oops")[3:]]), "'SO'.*'oops'.*row 7"),
         (text(with_cell(5, '"1,234"')), "'1,234'"),
         (text(with_cell(5, "inf")), "'inf'"),
-        (text([[*ROWS[0], "GM"], *([*row, ""] for row in ROWS[1:])]), "'GM'.*a gap"),
+        (text([ROWS[0], ["NaN"] * 3, *ROWS[1:]]), "'TA'.*a gap in row 2"),
+        ('a,b\n"1,911",809\n12,"2,500"\n3,4\n', "'1,911'.*thousands"),
+        (text([*beside("time", str), ["SD", *ROWS[1]], ["", *ROWS[1]]]), "Row 32.*summary"),
         (text([["TA", "SO", "ta"], *ROWS[1:]]), "2 columns named 'ta'"),
         (text([*beside("who", lambda i: "A"), ["Mean", "1", "1", "1"]]), "Row 32.*summary"),
         (text([*ROWS, ROWS[0], *ROWS[1:]]), "'TA'.*row 32"),

@@ -145,7 +145,7 @@ def test_discrete_choices_are_imitated():
 
 def test_the_novice_takes_the_experts_task_and_parameters_unless_told_otherwise():
     expert = train("arm-reach", steps=64, parameters={"spread": 0.3})
-    assert distill(expert, None, steps=64).policy.parameters == {"spread": 0.3}
+    assert distill(expert, "arm-reach", steps=64).policy.parameters == {"spread": 0.3}
     harder = distill(expert, None, steps=64, parameters={"spread": 1})
     assert harder.policy.parameters == {"spread": 1}
 
@@ -163,7 +163,10 @@ def test_a_run_keeps_what_it_was_given_and_resumes_exactly(learner, arm_run, mon
     )
     np.testing.assert_equal(contents(resumed), contents(whole))
     shutil.rmtree("given")
-    assert etude.resume(whole, steps=832, quiet=True, report=False).result["resumed_from"] == 768
+    longer = etude.resume(whole, steps=2048, quiet=True, report=False)
+    assert longer.result["resumed_from"] == 768
+    reaches = [etude.load(x).stages[-3].arrays["high"][-1] for x in longer.snapshots.values()]
+    assert reaches == sorted(reaches)
     assert train("arm-reach", config=whole.config_file, steps=256).config["residual"] == 0.2
 
 

@@ -51,8 +51,7 @@ def cross_r2(weights: Array, owner: Synergies) -> float:
 
 def compare(ours: Synergies, theirs: Synergies, seed: int) -> dict[str, Any]:
     """They must have the same columns, in any order."""
-    order = theirs.columns_for(ours.names, "the other set", "")
-    theirs = replace(theirs, weights=theirs.weights[:, order], sample=theirs.sample[:, order])
+    theirs = theirs.in_order(ours.names, "the other set")
     rng = generator(seed, "shuffles")
 
     def likeness(own: Array, other: Array) -> dict[str, float]:
@@ -129,9 +128,10 @@ def on_shared_muscles(
     plain = {name: {name: 1.0} for name in electrodes}
 
     def found(series: Series) -> int:
-        return len({x.casefold() for x in series.names} & {x.casefold() for x in electrodes})
+        mapped = {x.casefold() for muscles in electrodes.values() for x in muscles}
+        return len(mapped & {x.casefold() for x in series.names})
 
-    if found(ours) > found(theirs):
+    if found(theirs) > found(ours):
         return _mixed(ours, plain), _mixed(theirs, electrodes)
     return _mixed(ours, electrodes), _mixed(theirs, plain)
 

@@ -27,6 +27,8 @@ DISTURBANCES = (0.03, 0.25, 0.25, 0.12)
 """Of successive episodes, as shares of half the action range."""
 LAG = 2
 """Steps over which an action's effect is taken, since muscles answer slowly."""
+FLEETING = 0.2
+"""The weight of earlier effects. They decide only where nothing lasts that long."""
 LOOKAHEAD = (0, 1, 2, 4, 8)
 """Steps from a state to the rewards that it is judged by."""
 
@@ -89,7 +91,7 @@ def _regress(weights: Any, x: Array, y: Array, batches: Array) -> Any:
 def _fitted(rng: np.random.Generator, x: Array, y: Array, width: int, gain: float) -> Any:
     shapes = ((x.shape[1], width, gain), (width, width, 1.0), (width, y.shape[1], 1.0))
     weights = [layers.init_dense(rng, *shape) for shape in shapes]
-    return _regress(weights, x.astype("f"), y.astype("f"), rng.integers(len(x), size=(1500, 128)))
+    return _regress(weights, x.astype("f"), y.astype("f"), rng.integers(len(x), size=(2500, 128)))
 
 
 @partial(jax.jit, static_argnames="count")
@@ -111,25 +113,25 @@ class Effects:
             states.std(0) + 1e-6 * (1 + np.abs(states).mean(0)),
         )
         start, applied, change = self._changes()
-        sizes = change.std(0) + 1e-9
-        standard = (change - change.mean(0)) / sizes
-        self.motion = _fitted(rng, self._inputs(start, applied), standard, 128, 1.0)
         each = self._importance(rng) / self.scale
-        at_once = 1 / (len(LOOKAHEAD) * self.probe.reward.std())
-        self.importance = sizes * np.append(np.tile(each, LAG), at_once)
+        at_once = np.append(np.tile(each, LAG - 1), 1 / (len(LOOKAHEAD) * self.probe.reward.std()))
+        # Scaled by what they matter, the changes also get that share of the network's care.
+        effects = (change - change.mean(0)) * np.append(each, FLEETING * at_once)
+        effects /= np.quantile(effects.std(0), 0.95) or 1.0
+        self.motion = _fitted(rng, self._inputs(start, applied), effects, 128, 1.0)
 
     def _inputs(self, observation: Array, action: Array) -> Array:
         standard = (observation - self.centre) / self.scale
         return np.hstack([standard, 3 * self.task.excitation(action)], dtype="f")
 
     def _changes(self) -> tuple[Array, Array, Array]:
-        """States; actions; and the changes after each of `LAG` steps, then that of the reward."""
+        """States; actions; and the changes after `LAG` steps, after fewer, and of the reward."""
         played, first = self.probe, slice(1 - LAG)
         later = _held(played.reached, played.ended, LAG - 1)
         sound = np.all(_held(played.valid, played.ended, LAG - 1), 0)
         start, usual = played.observation[first][sound], played.reward.mean()
         before = np.where(np.roll(played.ended, 1, 0), usual, np.roll(played.reward, 1, 0))
-        changes = [x[sound] - start for x in later] + [(played.reward - before)[first][sound]]
+        changes = [x[sound] - start for x in later[::-1]] + [(played.reward - before)[first][sound]]
         return start, played.applied[first][sound], np.column_stack(changes)
 
     def _importance(self, rng: np.random.Generator) -> Array:
@@ -151,8 +153,7 @@ class Effects:
     def roots(self, observation: Array, action: Array) -> Array:
         """R, (rows, actuators, actuators), such that M = R R' in each of these states."""
         slopes = _slopes(self.motion, self._inputs(observation, action), action.shape[1])
-        weighted = np.asarray(slopes) * self.importance[:, None].astype("f")
-        costs = (weighted.mT @ weighted).astype(float)
+        costs = np.asarray(slopes.mT @ slopes, float)
         ridge = 1e-5 * np.trace(costs, axis1=1, axis2=2) + 1e-30
         return np.linalg.cholesky(costs + ridge[:, None, None] * np.eye(action.shape[1])).astype(
             "f"

@@ -14,11 +14,17 @@ CYCLE_POINTS = 200
 _SHORTEST = 50
 
 
-def looks_raw(series: Series) -> bool:
-    """Sampled fast, with every column swinging about zero."""
-    head = series.values[:5000]
-    fast = series.dt is not None and series.dt <= 1 / 500
-    return bool(fast and (head.min(0) < 0).all() and (np.abs(head.mean(0)) < head.std(0)).all())
+def refuse_raw(series: Series, cycled: bool) -> None:
+    """Raw EMG swings about zero in every column, from one sample to the next."""
+    head, dt = series.values[:5000], series.dt or np.inf
+    fast = cycled or dt <= 1 / 500 or (dt <= 1 and (1 / dt) % 1 < 1e-6 and dt >= 0.2)  # or in ms
+    if fast and len(head) > _SHORTEST and head.size:
+        crossings = np.mean(np.diff(np.sign(head - head.mean(0)), axis=0) != 0, 0)
+        if head.min() < 0 and np.median(crossings) > 0.1:
+            raise UsageError(
+                f"{series.origin} looks like raw EMG: it swings about zero from row to row. Add "
+                "--raw to filter it, or --method pca to take it as it is."
+            )
 
 
 def envelopes(series: Series) -> Series:

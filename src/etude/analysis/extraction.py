@@ -18,6 +18,9 @@ SAMPLE_ROWS, OPENING_ROWS = 2000, 400
 _SEARCH_ROWS = 2000
 """NMF tries its starts on this many rows, and then refines the best on all."""
 _ICA_ROWS = 50_000
+_MOST_TRIED = 32
+_MOST_EXACT = 10
+"""Past this count NMF's curve is flat and its fits are slow, so the curve has one rough start."""
 
 
 class Extractor:
@@ -76,7 +79,7 @@ class Extractor:
 
     def usual_counts(self) -> range:
         """Up to three quarters of the columns."""
-        return range(1, min(self.most, self.columns - round(self.columns / 4)) + 1)
+        return range(1, min(self.most, self.columns - round(self.columns / 4), _MOST_TRIED) + 1)
 
     def some_rows(self, most: int) -> Array:
         if len(self.values) <= most:
@@ -203,20 +206,20 @@ class NMF(Extractor):
                 f"goes down to {lowest.min():.3g}. Use --method pca, or {remedy}."
             )
         self.rows = self.some_rows(_SEARCH_ROWS)
-        self.found: dict[int, tuple[Array, Array]] = {}
+        self.found: dict[tuple[int, bool], tuple[Array, Array]] = {}
 
-    def search(self, count: int) -> tuple[Array, Array]:
-        if count not in self.found:
-            rng = generator(self.seed, f"nmf {count}")
-            self.found[count] = factorisation.nmf(self.rows, count, rng)
-        return self.found[count]
+    def search(self, count: int, rough: bool = False) -> tuple[Array, Array]:
+        if (count, rough) not in self.found:
+            rng, effort = generator(self.seed, f"nmf {count}"), (1, 1e-4) if rough else (5, 1e-5)
+            self.found[count, rough] = factorisation.nmf(self.rows, count, rng, *effort)
+        return self.found[count, rough]
 
     def r2(self, count: int) -> float:
-        weights, activations = self.search(count)
+        weights, activations = self.search(count, rough=count > _MOST_EXACT)
         return explained(self.rows, activations, weights, 0.0, self.rows.mean())
 
     def curve(self, wished: Sequence[int]) -> dict[int, float]:
-        return {count: self.r2(count) for count in {*wished, *self.found}}
+        return {count: self.r2(count) for count in {*wished, *(k for k, _ in self.found)}}
 
     def fit(self, count: int) -> Synergies:
         weights, activations = self.search(count)

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from etude.analysis import emg
 from etude.analysis.extraction import EXTRACTORS, Extractor
 from etude.analysis.signals import Series
 from etude.analysis.survival import Trial
@@ -70,7 +69,11 @@ class Recipe(Settings):
         extractor = recipe._extractor(series, trial)
         count = recipe._count(extractor, trial)
         synergies = extractor.fit(count)
-        others = _spaced(extractor.most, count) if curves else []
+        others = (
+            _spaced(extractor.most if trial else max(extractor.usual_counts()), count)
+            if curves
+            else []
+        )
         findings: dict[str, Any] = {"rule": recipe.rule, "notes": list(series.notes)}
         if extractor.constant:
             findings["notes"].append(f"Constant throughout: {few(extractor.constant)}.")
@@ -106,11 +109,6 @@ class Recipe(Settings):
 def _by_sign(series: Series) -> str:
     if series.signal in MUSCLE_SIGNALS and series.values.size and series.values.min() >= 0:
         return "nmf"
-    if series.signal == "table" and emg.looks_raw(series):
-        raise UsageError(
-            f"{series.origin} looks like raw EMG: it is sampled at {1 / (series.dt or 1):,.0f} Hz "
-            "and swings about zero. Add --raw to filter it, or --method pca to take it as it is."
-        )
     return "pca"
 
 

@@ -20,7 +20,22 @@ _CLOCKS = {"time", "times", "timestamp", "seconds", "zeit", "temps", "tiempo", "
 _COUNTERS = {"sample", "frame", "subframe", "point", "index", "row", "step", "percent", "pct", "id"}
 _COUNTERS |= {"phase", "cycle", "stride", "trial", "subject", "participant", "episode", "session"}
 _COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unnamed"}
-_QUALIFIERS = {"s", "sec", "ms", "gait", "of", "in", "no", "nr", "number", "sub", "stamp", "0"}
+_COUNTERS |= {"person", "patient", "animal", "class", "block"}
+_QUALIFIERS = {
+    "s",
+    "sec",
+    "ms",
+    "msec",
+    "gait",
+    "of",
+    "in",
+    "no",
+    "nr",
+    "number",
+    "sub",
+    "stamp",
+    "0",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,22 +153,36 @@ def _words(name: str) -> set[str]:
 
 def _is_clock(name: str) -> bool:
     words = _words(name) - _QUALIFIERS
-    return bool(words) and words <= _CLOCKS | {"t", "x"}
+    return bool(words & _CLOCKS) or words in ({"t"}, {"x"})
 
 
 def _bookkeeping(table: "Table") -> list[int]:
-    """Columns that are named like times and counters; and leading ones that count or only rise."""
-    found: list[int] = []
+    """Columns named like times and counters; and the few that count, rise or only label."""
+    named, behaving = [], []
     for place, column in enumerate(table.numeric):
         words = _words(table.names[column]) - _QUALIFIERS
-        steps = np.diff(table.values[:2000, place])
-        usual = np.median(steps) if len(steps) > 3 else 0
-        counts = usual > 0 and np.mean(np.abs(steps - usual) <= 1e-3 * usual) > 0.8
-        rises = len(steps) > 20 and (np.diff(table.values[:, place]) > 0).all() if not place else 0
-        leading = len(found) == place
-        if (words and words <= _CLOCKS | _COUNTERS) or (leading and (counts or rises)):
-            found.append(column)
-    return found
+        if words & _CLOCKS or (words and words <= _COUNTERS):
+            named.append(column)
+        elif _counts(table.values[:, place], first=not place):
+            behaving.append(column)
+    left = len(table.numeric) - len(named)
+    return sorted(named + behaving * (2 * len(behaving) <= left))
+
+
+def _counts(values: Array, first: bool) -> bool:
+    steps = np.diff(values[:2000])
+    if len(steps) < 4:
+        return False
+    usual = np.median(steps)
+    if usual > 0 and np.mean(np.abs(steps - usual) <= 1e-3 * usual) > 0.8:
+        return True
+    if first and len(steps) > 20 and (steps > 0).all():
+        return True
+    # Whole numbers that hold for many rows, and never come back, name people or trials.
+    if np.mean(steps != 0) > 0.1 or (values[:2000] % 1).any():
+        return False
+    runs = np.append(values[np.flatnonzero(np.diff(values))], values[-1])
+    return 1 < len(runs) == len(np.unique(runs))
 
 
 def _interval(clock: Array, name: str) -> float | None:
@@ -161,7 +190,9 @@ def _interval(clock: Array, name: str) -> float | None:
     steps = np.diff(clock)
     steps = steps[steps >= 0]  # the clock may restart with each trial
     steps = steps[steps <= 10 * steps.mean()] if len(steps) else steps
-    seconds = float(steps.mean()) * (1e-3 if "ms" in _words(name) else 1) if len(steps) else 0.0
+    seconds = (
+        float(steps.mean()) * (1e-3 if _words(name) & {"ms", "msec"} else 1) if len(steps) else 0.0
+    )
     return seconds or None
 
 

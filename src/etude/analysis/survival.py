@@ -1,19 +1,25 @@
 """How much of a skill survives when a policy may act only through some synergies."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from etude.core.episodes import distinct, play
+from etude.core.decoding import action_stages, layer_stages
+from etude.core.episodes import distinct, play, record
 from etude.core.errors import UsageError
 from etude.core.policy import Policy
+from etude.core.recording import Recording
 from etude.core.seeds import episode_seeds
-from etude.core.stages import Stage, decoding_stage, last_stage
+from etude.core.stages import last_stage
 from etude.core.synergies import Synergies
-from etude.core.task import Task, excitation_curve
+from etude.core.task import Task
 from etude.numerics.arrays import Array
+
+ROUNDS = 4
+"""The most times over that a trial's episodes are played to settle one question."""
 
 
 def can_project(policy: Policy, signal: str) -> bool:
@@ -24,24 +30,15 @@ def can_project(policy: Policy, signal: str) -> bool:
 
 def projected(policy: Policy, synergies: Synergies, task: Task) -> Policy:
     """The policy with the signal replaced by its reconstruction, at every step."""
-    encoder = {"weights": synergies.weights}
-    if synergies.encoder is not None:
-        encoder = encoder | {"encoder": synergies.encoder}
     *network, last = stages = policy.stages
-    if synergies.signal not in ("action", "excitation"):
-        after = [stage.name for stage in stages].index(synergies.signal) + 1
-        back = decoding_stage(synergies.weights, synergies.mean)._replace(name="restored")
-        inwards = Stage("encoded", "encode", {}, encoder)
-        return replace(policy, stages=(*stages[:after], inwards, back, *stages[after:]))
-    actions, weights, mean, curve = policy.actions, synergies.weights, synergies.mean, None
-    if synergies.signal == "action":
-        weights, mean = weights / actions.half_range, actions.scaled(mean)
+    if synergies.signal in ("action", "excitation"):
+        encoder, decoder = action_stages(synergies, task)
+        before, after = [*network, last._replace(name="wanted")], [last_stage(task.actions, False)]
     else:
-        curve = excitation_curve(task)
-        encoder["curve"] = actions.middle[0] + actions.half_range[0] * curve
-    through = [last._replace(name="wanted"), Stage("encoded", "encode", {}, encoder)]
-    through += [decoding_stage(weights, mean, curve)._replace(name="restored")]
-    return replace(policy, stages=(*network, *through, last_stage(actions, False)))
+        encoder, decoder = layer_stages(synergies)
+        place = [stage.name for stage in stages].index(synergies.signal) + 1
+        before, after = list(stages[:place]), list(stages[place:])
+    return replace(policy, stages=(*before, encoder, decoder._replace(name="restored"), *after))
 
 
 class Trial:
@@ -58,54 +55,85 @@ class Trial:
         self.curve: dict[int, float] = {}
         self.say: Callable[[str], None] = lambda text: None
         """Is told of progress."""
-        self._ends: dict[str, tuple[float, float]] = {}
+        self._ends: tuple[float, float] | None = None
 
-    def of(self, policy: Policy, purpose: str, **hooks: Any) -> float:
+    def record(self, policy: Policy) -> Recording:
+        seeds = episode_seeds(self.seed, "recording", self.episodes)
+        return record(self.task, policy, seeds, noise=self.noise)
+
+    def each(self, policy: Policy, purpose: str, **hooks: Any) -> Array:
+        """The value of each episode."""
         seeds = episode_seeds(self.seed, purpose, self.episodes)
         outcomes = play(self.task, policy, seeds, noise=self.noise, **hooks)
-        return float(np.mean(outcomes.returns if outcomes.scores is None else outcomes.scores))
+        return outcomes.returns if outcomes.scores is None else outcomes.scores
 
-    def value(self, synergies: Synergies, purpose: str = "projection", **hooks: Any) -> float:
+    def value(self, synergies: Synergies, purpose: str, **hooks: Any) -> float:
         """Of the policy through these synergies."""
-        return self.of(projected(self.policy, synergies, self.task), purpose, **hooks)
+        policy = projected(self.policy, synergies, self.task)
+        return float(self.each(policy, purpose, **hooks).mean())
 
-    def ends(self, like: Synergies, purpose: str = "projection") -> tuple[float, float]:
-        """The values that count as keeping nothing and everything."""
-        if purpose not in self._ends:
-            still = replace(like, weights=0 * like.weights, mean=like.spread.mean(0))
-            floor = 0.0 if self.task.scored else self.value(still, purpose)
-            self._ends[purpose] = floor, self.of(self.policy, purpose)
-        return self._ends[purpose]
+    def _until(self, policy: Policy, clear: Callable[[float, float], bool]) -> float:
+        """The mean over as many rounds of episodes as make clear(mean, standard error) true."""
+        values = np.empty(0)
+        for i in range(ROUNDS):
+            values = np.append(values, self.each(policy, f"round {i}"))
+            if clear(values.mean(), values.std() / np.sqrt(len(values))):
+                break
+        return float(values.mean())
 
-    def try_out(self, synergies: Synergies) -> float:
+    def _floor(self, like: Synergies, purpose: str) -> float:
+        if self.task.scored:
+            return 0.0
+        return self.value(
+            replace(like, weights=0 * like.weights, mean=like.spread.mean(0)), purpose
+        )
+
+    def bar(self, like: Synergies, keep: float) -> float:
+        """The value that keeps this share of the skill."""
+        if self._ends is None:
+            floor = self._floor(like, "round 0")
+            self._ends = (
+                floor,
+                self._until(self.policy, lambda x, error: error <= (x - floor) / 100),
+            )
+        return self._ends[0] + keep * (self._ends[1] - self._ends[0])
+
+    def try_out(self, synergies: Synergies, bar: float | None = None) -> float:
+        """With a bar, play on until it is clear on which side the value lies."""
+
+        def clear(mean: float, error: float) -> bool:
+            return bar is None or abs(mean - bar) >= 2 * error
+
         if synergies.count not in self.curve:
-            value = self.curve[synergies.count] = self.value(synergies)
+            value = self._until(projected(self.policy, synergies, self.task), clear)
+            self.curve[synergies.count] = value
             self.say(f"{synergies.count:>3} synergies: {self.measure} {value:.3g}")
         return self.curve[synergies.count]
 
     def fewest(self, fit: Callable[[int], Synergies], most: int, keep: float) -> int:
-        """The lowest count that keeps this share on two sets of episodes, found by bisection."""
-        floor, full = self.ends(fit(max(1, most // 4)))
-        if full <= floor:
+        """The lowest count found to keep this share: up a ladder, then by bisection.
+
+        More synergies do not always score more, so a search from the top can be led far astray.
+        """
+        failing, count = 0, max(1, round(most / 8))
+        bar = self.bar(fit(count), keep)
+        if bar <= self.bar(fit(count), 0):
             raise UsageError(
-                f"This policy's {self.measure} is {full:.3g}, so it has no skill to keep. Train it "
-                "further, or choose the count with --count or --rule variance."
+                f"This policy's {self.measure} is {self.bar(fit(count), 1):.3g}, so it has no "
+                "skill to keep. Train it further, or give --count or --method pca."
             )
-
-        def confirmed(count: int) -> bool:
-            low, high = self.ends(fit(count), "confirmation")
-            return self.value(fit(count), "confirmation") >= low + keep * (high - low)
-
-        failing, passing = 0, most
-        while passing - failing > 1:
-            count = max(1, most // 4) if passing - failing == most else (failing + passing) // 2
-            enough = self.try_out(fit(count)) >= floor + keep * (full - floor)
-            failing, passing = (failing, count) if enough else (count, passing)
-        return next((k for k in range(passing, most) if confirmed(k)), most)
+        while count < most and self.try_out(fit(count), bar) < bar:
+            failing, count = count, min(most, math.ceil(1.4 * count))
+        while count - failing > 1:
+            middle = (failing + count) // 2
+            enough = self.try_out(fit(middle), bar) >= bar
+            failing, count = (failing, middle) if enough else (middle, count)
+        return count
 
     def verdict(self, synergies: Synergies) -> dict[str, Any]:
         """On episodes that had no part in fitting the synergies or in choosing their count."""
-        (floor, full), value = self.ends(synergies, "verdict"), self.value(synergies, "verdict")
+        floor, value = self._floor(synergies, "verdict"), self.value(synergies, "verdict")
+        full = float(self.each(self.policy, "verdict").mean())
         return {
             "measure": self.measure,
             "projected": value,

@@ -23,9 +23,9 @@ from etude.core.synergies import Synergies
 from etude.numerics import factorisation
 from etude.numerics.arrays import Array
 
-ATTEMPTS, ENOUGH = 4, 0.97
+ATTEMPTS, ENOUGH = 6, 0.97
 """The most fits for one count, and the share of the skill at which one is good enough."""
-ROWS, _NEW_ROWS = 6144, 1024
+ROWS, _NEW_ROWS = 7168, 1024
 """States that a fit weighs, and how many of them each attempt replaces."""
 _CURVE_POINTS = 129
 
@@ -72,8 +72,7 @@ class TaskWeighted(Extractor):
             synergies = self._packed(factors, centre, count)
             value, seen, needed = rehearse(self.trial, synergies)
             yield value, synergies
-            floor, full = self.trial.ends(synergies)
-            if value >= floor + ENOUGH * (full - floor) or attempt + 1 == ATTEMPTS:
+            if value >= self.trial.bar(synergies, ENOUGH) or attempt + 1 == ATTEMPTS:
                 return
             share = slice(attempt * _NEW_ROWS, (attempt + 1) * _NEW_ROWS)
             wanted[share], roots[share] = self._weighed(seen, needed, _NEW_ROWS)

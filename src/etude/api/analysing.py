@@ -1,31 +1,22 @@
 """`synergies`."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from etude.analysis import comparison
+from etude.analysis.families import compared, with_groups, with_snapshots
 from etude.analysis.recipe import Recipe
-from etude.analysis.signals import Series, from_recording
 from etude.analysis.survival import Trial, can_project
 from etude.api.exports import Destination
-from etude.api.sources import (
-    SignalSource,
-    TableOptions,
-    opened,
-    recorded,
-    start_trial,
-    stored_series,
-)
+from etude.api.sources import SignalSource, TableOptions, Wanted, is_table, opened, start_trial
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
 from etude.core.policy import Policy
-from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.core.settings import RunSettings
 from etude.core.synergies import Synergies
@@ -33,8 +24,6 @@ from etude.core.threads import thread_budget
 
 if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
-
-MAX_GROUPS = 1000
 
 
 def synergies(
@@ -94,81 +83,74 @@ def synergies(
     recipe = Recipe(method=method, count=count, rule=rule, keep=keep, seed=seed)  # type: ignore[arg-type]
     table = TableOptions(by=by, sheet=sheet, raw=raw, rate=rate, cycles=cycles)
     columns = [columns] if isinstance(columns, str) else list(columns or ())
-    destination = Destination(Path(out), report) if out is not None else None
+    inputs = (source, compare, electrodes, cycles)
+    destination = Destination(Path(out), report, inputs) if out is not None else None
     held, other = opened(source), None if compare is None else opened(compare)
-    playing = {"task": task, "episodes": episodes, "parameters": parameters}
-    _refuse_idle([held, other], table.given(), [name for name, x in playing.items() if x])
-    if electrodes is not None and other is None:
-        raise UsageError("A map of electrodes serves a comparison. Give --compare too.")
+    stored = held if isinstance(held, Synergies) else None
+    of_play = {"task": task, "episodes": episodes, "parameters": parameters}
+    for applies, what, options in (
+        (is_table(held), "a source that is a table", {"by": by}),
+        (is_table(held) or is_table(other), "a table", dict.fromkeys(table.given(), True)),
+        (isinstance(held, Policy) or isinstance(other, Policy), "a policy", of_play),
+        (not stored, "the first extraction", {"signal": signal, "columns": columns or None}),
+        (other is not None, "a comparison", {"electrodes": electrodes}),
+    ):
+        if not applies and (idle := [name for name, x in options.items() if x is not None]):
+            raise UsageError(f"{idle[0]} applies to {what}, and this is not one. Remove it.")
     mapping = comparison.read_electrodes(Path(electrodes)) if electrodes is not None else None
     history = _snapshots_of(source) if snapshots else {}
 
     with ExitStack() as stack:
         threads = stack.enter_context(thread_budget(RunSettings(threads=threads).threads))
-        wanted = _Wanted(signal, recipe.method == "nmf" or _is_table(other), table, columns)
 
         def play(policy: Policy) -> Trial:
             trial = start_trial(stack, policy, task, episodes, seed, parameters, threads)
-            trial.say = (
-                (lambda text: None) if quiet else (lambda text: print(text, file=sys.stderr))
-            )
+            if not quiet:
+                trial.say = partial(print, file=sys.stderr)
             return trial
 
-        series, trial = wanted.read(held, play)
-        theirs = None if other is None else wanted.beside(held, series).read(other, play)
-        whole = trial is not None and not columns and can_project(trial.policy, series.signal)
-        if isinstance(held, Synergies) and recipe == Recipe(seed=seed):
-            found, recipe = held, replace(recipe, method=held.method)  # type: ignore[arg-type]
+        ours = _wanted(signal, recipe, other, table, columns, is_table(held))
+        series, trial = ours.read(held, play)
+        if other is not None:
+            signal = None if series.signal == "table" or is_table(other) else series.signal
+            theirs = Wanted(signal, True, TableOptions() if is_table(held) else table)
+            their_side = replace(theirs, any_table=ours.any_table).read(other, play)
+
+        playable = trial and not columns and can_project(trial.policy, series.signal)
+        if stored and recipe == Recipe(seed=seed):
+            found, recipe = stored, Recipe(method=stored.method, seed=seed)  # type: ignore[arg-type]
         else:
-            recipe = recipe.settled(series, trial if whole else None)
-            found = recipe.extract(series, trial if whole else None, bool(out and report))
-        if by and _is_table(held):
-            found = _with_groups(found, series, recipe.without_play())
+            if stored and not recipe.method:
+                recipe = replace(recipe, method=stored.method)  # type: ignore[arg-type]
+            recipe = recipe.settled(series, trial if playable else None)
+            found = recipe.extract(series, trial if playable else None, bool(out and report))
+        if by:
+            found = with_groups(found, series, recipe.without_play())
         if history and trial:
-            found = _with_snapshots(found, history, trial, recipe.without_play(), columns)
-        if theirs:
-            stored = other if isinstance(other, Synergies) else None
-            likeness = _compared(found, series, stored, *theirs, mapping, recipe)
+            found = with_snapshots(found, history, trial, recipe.without_play(), columns)
+        if other is not None:
+            fitted = other if isinstance(other, Synergies) else None
+            likeness = compared(found, series, fitted, *their_side, mapping, recipe)
             found = replace(found, findings=found.findings | {"comparison": likeness})
     if destination:
-        destination.write(found, series)
+        destination.write(found, None if stored else series)
     return found
 
 
-def _is_table(held: object) -> bool:
-    return isinstance(held, Path | np.ndarray)
-
-
-def _refuse_idle(held: Sequence[object], of_tables: Sequence[str], of_play: Sequence[str]) -> None:
-    if of_tables and not any(map(_is_table, held)):
-        raise UsageError(f"{of_tables[0]} applies to a table, and none was given. Remove it.")
-    if of_play and not any(isinstance(x, Policy) for x in held):
-        raise UsageError(f"{of_play[0]} applies to a policy, and none was given. Remove it.")
-
-
-class _Wanted:
-    """Which signal to take from a source. `muscles` prefers the muscles' own to the action."""
-
-    def __init__(
-        self, signal: str | None, muscles: bool, table: TableOptions, columns: Sequence[str]
-    ) -> None:
-        self.signal, self.muscles, self.table, self.columns = signal, muscles, table, columns
-
-    def beside(self, held: object, series: Series) -> "_Wanted":
-        """For the other side of a comparison."""
-        signal = None if series.signal == "table" else series.signal
-        return _Wanted(signal, signal is None, self.table, ())
-
-    def read(self, held: Any, play: Callable[[Policy], Trial]) -> tuple[Series, Trial | None]:
-        if isinstance(held, Synergies):
-            return stored_series(held), None
-        if _is_table(held):
-            return self.table.read(held, self.signal or "table", self.columns), None
-        trial = play(held) if isinstance(held, Policy) else None
-        recording: Recording = recorded(trial, held) if trial else held
-        liked = ("activation", "excitation") if self.muscles else ()
-        usual = next((x for x in (*liked, "action") if x in recording.signals), "action")
-        return from_recording(recording, self.signal or usual, self.columns), trial
+def _wanted(
+    signal: str | None,
+    recipe: Recipe,
+    other: object,
+    table: TableOptions,
+    columns: Sequence[str],
+    tabular: bool,
+) -> Wanted:
+    """Unless the signal is named, it is the one that suits the method and any comparison."""
+    theirs = other.signal if isinstance(other, Synergies) else "table" if is_table(other) else None
+    if not (signal or tabular or theirs == "table"):
+        signal = theirs
+    muscles = recipe.method == "nmf" or theirs == "table"
+    return Wanted(signal, muscles, table, columns, any_table=recipe.method is not None)
 
 
 def _snapshots_of(source: Any) -> dict[int, Path]:
@@ -176,84 +158,3 @@ def _snapshots_of(source: Any) -> dict[int, Path]:
     if not found:
         raise UsageError("Only a run folder has snapshots to follow. Give one, with its snapshots.")
     return found
-
-
-def _likeness(own: Synergies, whole: Synergies) -> dict[str, float]:
-    cosines = comparison.matched(own.weights, whole.weights)[2]
-    return {
-        "cosine": float(cosines.mean()),
-        "overlap": comparison.overlap(own.weights, whole.weights),
-    }
-
-
-def _with_groups(found: Synergies, series: Series, recipe: Recipe) -> Synergies:
-    parts = series.parts()
-    if len(parts) > MAX_GROUPS:
-        raise UsageError(
-            f"That column makes {len(parts):,} groups, and the limit is {MAX_GROUPS:,}. Give one "
-            "that names people or trials."
-        )
-    groups = {
-        label: recipe.extract(replace(series.rows(rows), origin=f"{series.origin}, group {label},"))
-        for label, rows in parts.items()
-    }
-    rows = [
-        {"group": k, "count": x.count, "r2": x.r2} | _likeness(x, found) for k, x in groups.items()
-    ]
-    return replace(found, groups=groups, findings=found.findings | {"groups": rows})
-
-
-def _with_snapshots(
-    found: Synergies,
-    files: Mapping[int, Path],
-    trial: Trial,
-    recipe: Recipe,
-    columns: Sequence[str],
-) -> Synergies:
-    """Each at the same count, beside the kept policy's by the same method."""
-    groups, rows, fixed = {}, [], recipe.at(found.count)
-
-    def signal_of(policy: Policy) -> Series:
-        return from_recording(recorded(trial, policy), found.signal, columns)
-
-    last = found if found.method == recipe.method else fixed.extract(signal_of(trial.policy))
-    for step, file in files.items():
-        series = signal_of(policy := Policy.load(file))
-        if len(series.values) <= max(found.count, 2) or not np.ptp(series.values, axis=0).any():
-            continue  # a novice may do nothing, or fail at once
-        own = groups[str(step)] = fixed.extract(series)
-        needed = replace(recipe, count=None).extract(series).count
-        value = {trial.measure: trial.of(policy, "snapshots")}
-        rows.append({"steps": step, **value, "count": needed, "r2": own.r2} | _likeness(own, last))
-        trial.say(f"step {step:,}: {needed} synergies")
-    return replace(found, groups=groups, findings=found.findings | {"snapshots": rows})
-
-
-def _compared(
-    ours: Synergies,
-    our_series: Series,
-    theirs: Synergies | None,
-    their_series: Series,
-    their_trial: Trial | None,
-    electrodes: dict[str, dict[str, float]] | None,
-    recipe: Recipe,
-) -> dict[str, Any]:
-    """As they are if both have the same columns; otherwise refitted on those that they share."""
-    ours_names, theirs_names = ({x.casefold() for x in y.names} for y in (ours, their_series))
-    refitted = electrodes is not None or ours_names != theirs_names
-    if refitted:
-        mine, other = comparison.on_shared_muscles(our_series, their_series, electrodes)
-        theirs = recipe.without_play().extract(other)
-        if theirs.count == len(other.names):
-            raise UsageError(
-                f"With {theirs.count} synergies for {len(other.names)} shared muscles, any two "
-                "sets would match. Choose a lower --count."
-            )
-        ours = recipe.without_play().at(theirs.count).extract(mine)
-    elif theirs is None:
-        trial = their_trial if recipe.method == "task" else None
-        theirs = (
-            (recipe if trial else recipe.without_play()).at(ours.count).extract(their_series, trial)
-        )
-    about = {"refitted": refitted, "methods": [ours.method, theirs.method]}
-    return about | comparison.compare(ours, theirs, recipe.seed)

@@ -1,5 +1,7 @@
 """A synergy file, with its labelled tables and its page beside it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +18,30 @@ Columns = list[tuple[str, Any]]
 class Destination:
     """Making one refuses, before any work, to overwrite what is not an earlier analysis."""
 
-    def __init__(self, path: Path, report: bool) -> None:
+    def __init__(self, path: Path, report: bool, inputs: Sequence[object]) -> None:
         check_destination(path, "synergies")
         self.path, self.report, self.beside = path, report, companions(path)
-        for file in self.beside.values():
-            if file == path or (file.exists() and not path.exists()):
+        self.earlier = Synergies.load(path).findings.get("written", []) if path.exists() else []
+        read = {Path(x).resolve() for x in inputs if isinstance(x, str | Path)}
+        mine = {path, *(self.beside[name] for name in self.beside.keys() & self.earlier)}
+        for file in (path, *self.beside.values()):
+            taken = file.resolve() in read or (file.exists() and file not in mine)
+            if taken or path in self.beside.values():
                 raise UsageError(f"That --out would overwrite {file}. Choose another name.")
 
-    def write(self, found: Synergies, series: Series) -> None:
+    def write(self, found: Synergies, series: Series | None) -> None:
+        """Without the whole `series`, there is no table of activations."""
         from etude.core.tables import write_table
 
-        found.save(self.path)
-        for name in ("groups", "report"):  # they would tell of the synergies that were replaced
+        tables = {"weights": _weights(found)}
+        tables |= {"activations": _activations(found, series)} if series else {}
+        tables |= {"groups": _group_weights(found)} if found.groups else {}
+        for name in self.beside.keys() & self.earlier:
             self.beside[name].unlink(missing_ok=True)
-        write_table(self.beside["weights"], _weights(found))
-        write_table(self.beside["activations"], _activations(found, series))
-        if found.groups:
-            write_table(self.beside["groups"], _group_weights(found))
+        written = [*tables, *["report"] * self.report]
+        replace(found, findings=found.findings | {"written": written}).save(self.path)
+        for name, columns in tables.items():
+            write_table(self.beside[name], columns)
         if self.report:
             from etude.reports.synergy_page import synergy_page
 
@@ -58,7 +67,7 @@ def _group_weights(found: Synergies) -> Columns:
 
 
 def _activations(found: Synergies, series: Series) -> Columns:
-    values = found.encode(series.values) if found.activations is None else found.activations
+    values = np.asarray(found.activations)
     columns: Columns = [("row", np.arange(len(values)))]
     if series.groups is not None:
         labels = series.groups.astype(str) if series.groups.dtype == object else series.groups

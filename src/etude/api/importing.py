@@ -1,5 +1,6 @@
 """`import`, which Python spells `import_`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,10 +46,7 @@ def import_(
 def _require_no_normaliser(saved: Checkpoint) -> None:
     """Without its normaliser a policy still acts, only badly, so the slip would pass unseen."""
     folders = (saved.path.parent, saved.path.with_suffix(""))
-    near = [
-        x for folder in folders for x in sorted(folder.glob("*")) if "normali" in x.name.lower()
-    ]
-    near = [x for x in near if x.is_file() and x.suffix != ".zip"]
+    near = [x for folder in folders for x in sorted(folder.glob("*")) if _is_normaliser(x)]
     if saved.was_normalised or (saved.soft and near):
         cause = "was" if saved.was_normalised else "may have been"
         raise UsageError(
@@ -56,3 +54,12 @@ def _require_no_normaliser(saved: Checkpoint) -> None:
             f"their own. Give it with --normalizer{f' (perhaps {near[0]})' if near else ''}, or "
             "give --normalizer none if observations were not normalised."
         )
+
+
+def _is_normaliser(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(128)
+            return start.startswith(b"\x80") and b"VecNormalize" in start
+    return False

@@ -1,5 +1,6 @@
 """`load`, `eval` and `record`."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,10 @@ def load(policy: PolicySource) -> Policy:
     """
     if isinstance(policy, Policy):
         return policy
+    if not isinstance(policy, str | os.PathLike):
+        raise UsageError(
+            f"Give a run, a policy file, an expert's name or a Policy, not {policy!r}."
+        )
     if not Path(policy).exists():
         if policy in EXPERTS:
             return Policy.load(EXPERTS[str(policy)])

@@ -1,6 +1,6 @@
 """From what a user gives `synergies` to a signal: a policy, a recording, a table or an array."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from etude.analysis import emg, signals
-from etude.analysis.signals import Series
+from etude.analysis.signals import Series, from_recording
 from etude.analysis.survival import Trial
 from etude.api.playing import EXPERTS, PolicySource, load, set_up
-from etude.core.episodes import record
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, unknown
 from etude.core.files import PathLike, kind_of, reading
 from etude.core.policy import Policy
 from etude.core.recording import Recording
-from etude.core.seeds import episode_seeds
 from etude.core.settings import checked
 from etude.core.synergies import Synergies
 
@@ -26,6 +24,7 @@ if TYPE_CHECKING:
 
 SignalSource: TypeAlias = PolicySource | Recording | Synergies | np.ndarray
 _FEWEST_EPISODES = 12
+_TABLE_SIGNALS = ("action", "excitation", "activation", "position", "velocity")
 
 
 def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray | Path:
@@ -33,7 +32,10 @@ def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray 
     if isinstance(source, Policy | Recording | Synergies | np.ndarray):
         return source
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
-        return np.asarray(source)
+        try:
+            return np.asarray(source, float)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"The source is not a table of numbers: {error}") from error
     path = Path(source)
     if path.is_dir() or kind_of(path) == "policy" or (source in EXPERTS and not path.exists()):
         return load(source)
@@ -63,9 +65,13 @@ class TableOptions:
     cycles: PathLike | None = None
 
     def given(self) -> list[str]:
-        return [name for name, value in vars(self).items() if value not in (None, False)]
+        return [
+            name for name, value in vars(self).items() if value is not None and value is not False
+        ]
 
-    def read(self, held: Path | np.ndarray, signal: str, columns: Sequence[str]) -> Series:
+    def read(
+        self, held: Path | np.ndarray, signal: str, columns: Sequence[str], anyway: bool
+    ) -> Series:
         if self.by and self.cycles:
             raise UsageError("Cycles belong to one trial. Give by or cycles, not both.")
         if isinstance(held, Path):
@@ -78,6 +84,8 @@ class TableOptions:
             series = signals.from_array(held, signal)
         if self.rate is not None:
             series = replace(series, dt=1 / checked("rate", self.rate, float, 0, 1e6, strict=True))
+        if not (self.raw or anyway):
+            emg.refuse_raw(series, cycled=self.cycles is not None)
         series = emg.envelopes(series) if self.raw else series
         return self._over_cycles(series, Path(self.cycles)) if self.cycles else series
 
@@ -113,9 +121,33 @@ def start_trial(
     return Trial(show.task, policy, episodes, usual.get("eval_noise", 0.0), seed)
 
 
-def recorded(trial: Trial, policy: Policy) -> Recording:
-    seeds = episode_seeds(trial.seed, "recording", trial.episodes)
-    return record(trial.task, policy, seeds, noise=trial.noise)
+@dataclass(frozen=True)
+class Wanted:
+    """Which signal to take from a source. `muscles` prefers the muscles' own to the action."""
+
+    signal: str | None
+    muscles: bool
+    table: TableOptions
+    columns: Sequence[str] = ()
+    any_table: bool = False
+    """Take a table even if it looks like raw EMG."""
+
+    def read(self, held: Any, play: Callable[[Policy], Trial]) -> tuple[Series, Trial | None]:
+        if isinstance(held, Synergies):
+            return stored_series(held), None
+        if is_table(held):
+            if self.signal not in (None, *_TABLE_SIGNALS):
+                raise unknown("signal for a table to stand for", self.signal, _TABLE_SIGNALS)
+            return self.table.read(held, self.signal or "table", self.columns, self.any_table), None
+        trial = play(held) if isinstance(held, Policy) else None
+        recording: Recording = trial.record(held) if trial else held
+        liked = ("activation", "excitation") if self.muscles else ()
+        usual = next((x for x in liked if x in recording.signals), "action")
+        return from_recording(recording, self.signal or usual, self.columns), trial
+
+
+def is_table(held: object) -> bool:
+    return isinstance(held, Path | np.ndarray)
 
 
 def stored_series(synergies: Synergies) -> Series:

@@ -96,7 +96,8 @@ def distill(
     """
     teacher = load(expert)
     source = stored_task(teacher.task, task)
-    if task is None and (moved := moved_parameters(source, teacher.parameters)):
+    moved = moved_parameters(source, teacher.parameters)
+    if moved and task_name(source) == teacher.task:
         asked = overlay(read_config(Path(config)) if config else {}, settings).get("parameters", {})
         settings["parameters"] = moved | asked if isinstance(asked, dict) else asked
     options = {"out": out, "config": config, "resume": resume, "report": report, "quiet": quiet}

@@ -103,6 +103,12 @@ def check_destination(path: Path, kind: str) -> None:
     """A file may replace only one of its own kind."""
     if path.suffix.lower() in TABLE_SUFFIXES:
         raise UsageError(f"A {kind} file is not a {path.suffix} table. Name it *.safetensors.")
+    owner = path.resolve().parent
+    inside = owner.name in ("inputs", "snapshots")
+    if (inside or path.name == "policy.safetensors") and (
+        (owner.parent if inside else owner) / "provenance.jsonl"
+    ).exists():
+        raise UsageError(f"{path} belongs to a run. Choose another name.")
     if path.exists() and kind_of(path) != kind:
         raise UsageError(f"{path} exists and is not a {kind} file. Choose another name.")
 
@@ -119,6 +125,7 @@ def reading(path: Path, kind: str, maker: str = "an etude") -> Iterator[None]:
     except (
         safetensors.SafetensorError,
         AttributeError,
+        EOFError,
         LookupError,
         RecursionError,
         TypeError,

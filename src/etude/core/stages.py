@@ -69,23 +69,18 @@ def _bound(xp: Namespace, stage: Stage, x: Array) -> Array:
 
 
 def _encode(xp: Namespace, stage: Stage, x: Array) -> Array:
-    """A signal to its synergies' activations, on NumPy alone. `curve` is as in `_decode`."""
+    """A signal, through any `curve`, to its synergies' activations. It runs on NumPy alone."""
     arrays, rows = stage.arrays, np.atleast_2d(x)
-    if "curve" in arrays:
-        rows = np.interp(rows, arrays["curve"], np.linspace(0, 1, len(arrays["curve"])))
+    rows = np.interp(rows, *arrays["curve"]) if "curve" in arrays else rows
     found = activations_of(rows, arrays["weights"], arrays.get("encoder"))
     return found.reshape(*x.shape[:-1], -1).astype(x.dtype)
 
 
 def _decode(xp: Namespace, stage: Stage, x: Array) -> Array:
-    """Each synergy's activation, then any residual for each action, to actions within [-1, 1].
-
-    If the synergies are of excitations, `curve` has the action for evenly spaced ones from 0 to 1.
-    """
+    """The mix of synergies, through any `curve`; plus any inputs that follow their activations."""
     arrays, count = stage.arrays, len(stage.arrays["weight"])
     mix = layers.linear(arrays, x[..., :count])
-    if "curve" in arrays:
-        mix = xp.interp(mix, xp.linspace(0, 1, len(arrays["curve"])), arrays["curve"])
+    mix = xp.interp(mix, *arrays["curve"]) if "curve" in arrays else mix
     return (mix + x[..., count:] if x.shape[-1] > count else mix).astype(x.dtype)
 
 
@@ -114,11 +109,6 @@ def linear_stage(name: str, weight: Array, bias: Array) -> Stage:
     return Stage(name, "dense", {"activation": "none"}, arrays)
 
 
-def decoding_stage(weight: Array, bias: Array, curve: Array | None = None) -> Stage:
-    arrays = {"weight": weight, "bias": bias} | ({} if curve is None else {"curve": curve})
-    return Stage("decoded", "decode", {}, {name: x.astype("f") for name, x in arrays.items()})
-
-
 def bounding_stage(name: str, low: Any, high: Any, squash: bool) -> Stage:
     bounds = {"low": np.array(low, "f"), "high": np.array(high, "f")}
     return Stage(name, "bound", {"squash": squash}, bounds)
@@ -129,6 +119,11 @@ def last_stage(actions: Actions, squash: bool) -> Stage:
     if actions.discrete:
         return Stage("action", "shift", {"by": actions.low[0]}, {})
     return bounding_stage("action", actions.low, actions.high, squash)
+
+
+def apply_stage(stage: Stage, x: Array) -> Array:
+    """The output of one that has no memory, on NumPy."""
+    return KINDS[stage.kind].apply(np, stage, x, None, None)[0]
 
 
 def memory_size(stages: Sequence[Stage]) -> int:

@@ -1,7 +1,7 @@
 """Synergies: a few fixed patterns over a signal's columns, whose mix accounts for the signal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +71,8 @@ class Synergies:
     def decode(self, activations: Array) -> Array:
         return self.mean + activations @ self.weights
 
-    def columns_for(self, names: Sequence[str], owner: str, remedy: str) -> Array:
-        """Where each of these names is among the synergies' columns. They must be the same set."""
+    def in_order(self, names: Sequence[str], owner: str, remedy: str = "") -> "Synergies":
+        """With their columns in the order of these names, which must be the same set."""
         places = {name.casefold(): i for i, name in enumerate(self.names)}
         wanted = {name.casefold() for name in names}
         if wanted != places.keys() or len(names) != len(self.names):
@@ -84,7 +84,15 @@ class Synergies:
                 f"{len(names)}. Missing from the synergies: {few(missing)}. Only in the synergies: "
                 f"{few(extra)}. {remedy}"
             )
-        return np.array([places[name.casefold()] for name in names])
+        order = [places[name.casefold()] for name in names]
+        return replace(
+            self,
+            names=tuple(names),
+            weights=self.weights[:, order],
+            mean=self.mean[order],
+            encoder=None if self.encoder is None else self.encoder[[*order, -1]],
+            sample=self.sample[:, order],
+        )
 
     def save(self, path: PathLike) -> None:
         arrays = {"weights": self.weights, "mean": self.mean, "sample": self.sample}
@@ -97,7 +105,8 @@ class Synergies:
         header, arrays = read_arrays(Path(path), "synergies")
         with reading(Path(path), "synergies"):
             fields: dict[str, Any] = {x: header[x] for x in _DESCRIPTION} | {"encoder": None}
-            loaded = cls(**fields | arrays | {"names": tuple(header["names"])})
+            fields |= arrays
+            loaded = cls(**fields | {"names": tuple(header["names"])})
             if not all(np.isfinite(array).all() for array in arrays.values()):
                 raise ValueError("it holds numbers that are not finite")
             loaded.decode(loaded.encode(loaded.spread[0])).reshape(len(loaded.names))

@@ -6,7 +6,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,120 +14,26 @@ import polars as pl
 
 from etude.core.errors import UsageError, unknown
 from etude.core.files import write_bytes
+from etude.core.grid import PREVIEW, Grid
 from etude.numerics.arrays import Array
 
-MAX_BYTES = {"text": 4e9, "workbook": 2e8}
-MAX_COLUMNS = 4096
-_PREVIEW = 1000
-"""Lines from which the layout is worked out."""
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _GAPS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-_SUMMARIES = ("total", "sum", "mean", "average")
-
-
-class Grid:
-    """The cells of a delimited file or of a worksheet. `top` has its first rows, as text."""
-
-    def __init__(self, path: Path, sheet: str | None = None) -> None:
-        self.path, self.is_workbook = (
-            path,
-            path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"),
-        )
-        if sheet is not None and not self.is_workbook:
-            raise UsageError(f"{path} is not a workbook, so it has no sheet. Leave sheet unset.")
-        with self._reading():
-            limit = MAX_BYTES["workbook" if self.is_workbook else "text"]
-            if path.stat().st_size > limit:
-                raise UsageError(f"{path} is over {limit / 1e6:,.0f} MB. Keep fewer of its rows.")
-            rows = self._open_workbook(sheet) if self.is_workbook else self._open_text()
-        self.width = max(map(len, rows), default=0)
-        if self.width > MAX_COLUMNS:
-            raise UsageError(
-                f"{path} has {self.width:,} columns, and the limit is {MAX_COLUMNS:,}. Save it "
-                "with a row for each moment and a column for each muscle."
-            )
-        self.top = [[(x or "").strip() for x in r] + [""] * (self.width - len(r)) for r in rows]
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        import fastexcel
-
-        try:
-            yield
-        except OSError as error:
-            raise UsageError(f"Could not read {self.path}: {error.strerror or error}.") from error
-        except UnicodeDecodeError as error:
-            raise UsageError(
-                f"{self.path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx."
-            ) from error
-        except (csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
-            raise UsageError(
-                f"{self.path} cannot be read as a table ({str(error).splitlines()[0]}). Save it as "
-                "'CSV UTF-8' or .xlsx, with the same columns in every row."
-            ) from error
-
-    def _open_text(self) -> Sequence[Sequence[str]]:
-        with self.path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(itertools.islice(iter(lambda: file.readline(2**20), ""), _PREVIEW))
-        self.line_end = "\r" if lines and lines[0].endswith("\r") else "\n"
-        body = [line for line in lines if line.strip()][-50:]
-
-        def splits(separator: str) -> bool:
-            widths = [len(row) for row in csv.reader(body, delimiter=separator)]
-            return bool(widths and np.median(widths) > 1)
-
-        self.separator = next(filter(splits, "\t;|, "), ",")
-        reader = csv.reader(lines, delimiter=self.separator)
-        rows, self.line_after = [], [0]
-        for row in reader:
-            rows.append(row)
-            self.line_after.append(reader.line_num)
-        return rows
-
-    def _open_workbook(self, sheet: str | None) -> Sequence[Sequence[str]]:
-        import fastexcel
-
-        book = fastexcel.read_excel(self.path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown("sheet", sheet, book.sheet_names)
-        names = [sheet] if sheet else book.sheet_names
-        options: dict[str, Any] = {"header_row": None, "skip_rows": 0}
-        texts = {x: book.load_sheet(x, dtypes="string", **options).to_polars() for x in names}
-        full = [x for x in names if min(texts[x].shape) > 1] or names[:1]
-        if len(full) > 1:
-            raise UsageError(
-                f"{self.path} has tables in {', '.join(full)}. Choose one with --sheet."
-            )
-        self.text = texts[full[0]]
-        # As text, numbers are rounded.
-        self.exact = book.load_sheet(full[0], dtypes="float", **options).to_polars()
-        return self.text.head(_PREVIEW).rows()
-
-    def below(self, first: int, columns: Sequence[pl.Expr]) -> pl.DataFrame:
-        """These expressions from row `first` down. Column i is named str(i), and holds text."""
-        names = [str(i) for i in range(self.width)]
-        with self._reading():
-            if self.is_workbook:
-                text = self.text.rename(dict(zip(self.text.columns, names, strict=True)))
-                exact = self.exact.select(pl.all().cast(pl.String))
-                both = zip(names, exact.iter_columns(), text.iter_columns(), strict=True)
-                cells = pl.DataFrame({name: x.fill_null(y) for name, x, y in both})[first:].lazy()
-            else:
-                cells = pl.scan_csv(
-                    self.path.resolve(),
-                    has_header=False,
-                    separator=self.separator,
-                    eol_char=self.line_end,
-                    skip_lines=self.line_after[first],
-                    schema=dict.fromkeys(names, pl.String),
-                    missing_columns="insert",
-                    glob=False,
-                )
-            return cells.select(columns).collect(engine="streaming")
-
-    def line(self, row: int, first: int) -> int:
-        """Where an editor shows the row that is this far below row `first`."""
-        return row + 1 + (first if self.is_workbook else self.line_after[first])
+_SUMMARIES = (
+    "total",
+    "sum",
+    "mean",
+    "average",
+    "median",
+    "sd",
+    "std",
+    "stdev",
+    "max",
+    "min",
+    "mvc",
+)
+_UNIT = re.compile(r"[(\[].*[)\]]|[muµ]?[Vs]|%.*|a\.?u\.?|sec|deg|rad|")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Table:
@@ -145,7 +50,7 @@ class Table:
                 "and a column for each muscle."
             )
         self.first = self._first_row(kinds, usual[0][0])
-        self.names = self._header(sum(usual[0][0]))
+        self.names = self._header(usual[0][0])
         cells = [[x for x in column if x.lower() not in _GAPS] for column in self._preview()]
         self.numeric = [
             i
@@ -153,10 +58,28 @@ class Table:
             if (2 * sum(bool(_NUMBER.fullmatch(x)) for x in column) >= len(column) > 0)
             or (not column and self.names[i])
         ]
-        """The columns of numbers. One with a name and no values at all counts, and has gaps."""
-        self.decimal_comma = not any("." in x for i in self.numeric for x in cells[i])
+        """The columns of numbers."""
+        numbers = [x for i in self.numeric for x in cells[i]]
+        self._refuse_thousands(numbers)
+        self.decimal_comma = not any("." in x for x in numbers)
         self.values, self._rows = self._read()
         """(rows, numeric columns), with NaN where a cell is not a number."""
+        used = [
+            bool(cells[i]) or not np.isnan(self.values[:, k]).all()
+            for k, i in enumerate(self.numeric)
+        ]
+        if not all(used):
+            self.numeric = list(itertools.compress(self.numeric, used))
+            self.values = self.values[:, used]
+
+    def _refuse_thousands(self, numbers: Sequence[str]) -> None:
+        marked = [x for x in numbers if "." in x or "," in x]
+        if 0 < len(marked) < len(numbers) and all(map(_GROUPED.fullmatch, marked)):
+            raise UsageError(
+                f"In {self.path}, {marked[0]!r} stands among whole numbers, so its mark may set "
+                "off thousands or decimals. Save the numbers without thousands separators, or all "
+                "with decimals."
+            )
 
     def _preview(self) -> Iterator[tuple[str, ...]]:
         return zip(*self.grid.top[self.first :], strict=True)
@@ -169,7 +92,7 @@ class Table:
             cells = [x for x, numeric in zip(top[row], usual, strict=True) if numeric]
             numbers = sum(bool(_NUMBER.fullmatch(x)) for x in cells)
             words = sum(x.lower() not in _GAPS for x in cells) - numbers
-            return numbers > words
+            return numbers > words or (any(cells) and not words and not numbers)
 
         while first and is_data(first - 1):
             first -= 1
@@ -178,13 +101,28 @@ class Table:
         named = any(sum(map(bool, row)) >= sum(usual) for row in top[:first])
         return first + (len(numbered) > 2 and numbered in counting and not named)
 
-    def _header(self, numbers: int) -> list[str]:
-        """Of the rows above the data, the last with the most different cells: not one of units."""
-        rows = [row for row in self.grid.top[: self.first] if 2 * sum(map(bool, row)) > numbers]
+    def _header(self, numeric: Sequence[bool]) -> list[str]:
+        """The nearest row above the data that names most of its columns, and not by their units."""
+
+        def over_numbers(row: Sequence[str]) -> list[str]:
+            return [x for x in itertools.compress(row, numeric) if x]
+
+        rows = [x for x in self.grid.top[: self.first] if 2 * len(over_numbers(x)) > sum(numeric)]
         if not rows:
             cells = (any(column) for column in self._preview())
             return [f"column{i + 1}" * used for i, used in enumerate(cells)]
-        return max(reversed(rows), key=lambda row: len(set(row) - {""}))
+
+        def has_names(row: Sequence[str]) -> bool:
+            cells = over_numbers(row)
+            return len(set(cells)) > 1 and 2 * sum(bool(_UNIT.fullmatch(x)) for x in cells) < len(
+                cells
+            )
+
+        names = next(filter(has_names, reversed(rows)), rows[-1])
+        counted = [row[0] for row in self.grid.top[self.first :][:3]] == ["1", "2", "3"]
+        if counted and numeric[-1] and all(names[:-1]) and not names[-1]:
+            return ["", *names[:-1]]  # R gives the row numbers no cell in the header
+        return [names[0].removeprefix("# "), *names[1:]]
 
     def _read(self) -> tuple[Array, Array]:
         def number(i: int) -> pl.Expr:
@@ -231,12 +169,21 @@ class Table:
         return np.ascontiguousarray(values)
 
     def refuse_summary(self) -> None:
-        """A last row of totals or means would pass for a moment of the recording."""
+        """A row of totals or means would pass for a moment of the recording."""
         for column in range(min(2, self.grid.width)):
-            plain = column in self.numeric and np.isfinite(self.values[-1, 0])
-            if not plain and (label := self.text(column)[-1]).lower().strip(":") in _SUMMARIES:
+            if (
+                column in self.numeric
+                and not np.isnan(self.values[:, self.numeric.index(column)]).any()
+            ):
+                continue
+            labels = (
+                pl.Series(self.text(column), dtype=pl.String)
+                .str.to_lowercase()
+                .str.strip_chars(":")
+            )
+            for row in (labels.is_in(_SUMMARIES) & labels.is_unique()).arg_true():
                 raise UsageError(
-                    f"Row {self.line(-1)} of {self.path} is a summary ({label!r}). Delete it."
+                    f"Row {self.line(row)} of {self.path} is a summary, {labels[row]}. Delete it."
                 )
 
     def line(self, row: int) -> int:
@@ -264,8 +211,8 @@ def read_records(
 ) -> list[dict[str, str]]:
     """The rows of a short table of text, by these fields of its header in any letter case."""
     top = Grid(path).top
-    if len(top) == _PREVIEW:
-        raise UsageError(f"{path} has {_PREVIEW:,} rows or more, too many for such a list.")
+    if len(top) == PREVIEW:
+        raise UsageError(f"{path} has {PREVIEW:,} rows or more, too many for such a list.")
     for i, row in enumerate(top):
         header = [cell.lower().removesuffix("s") for cell in row]
         if set(fields) <= set(header):

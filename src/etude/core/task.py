@@ -217,15 +217,3 @@ class Task(ABC):
             "after it was seeded. Nothing was learned from it. Make the environment return finite "
             "numbers."
         )
-
-
-def excitation_curve(task: Task, points: int = 1025) -> Array:
-    """The action, scaled to [-1, 1], that gives each of evenly spaced excitations from 0 to 1."""
-    scaled = np.linspace(-1, 1, 4 * points)
-    excitations = task.excitation(task.actions.middle + scaled[:, None] * task.actions.half_range)
-    if np.ptp(excitations, axis=1).max() > 1e-5:
-        raise UsageError(
-            f"The actuators of {task.name} do not all answer an action alike, as muscles would. "
-            "Extract the synergies with --signal action."
-        )
-    return np.interp(np.linspace(0, 1, points), excitations[:, 0], scaled)

@@ -41,7 +41,7 @@ class Checkpoint:
                     self._read_design()
                     weights = pickles.member(archive, "policy.pth")
                 self.arrays = pickles.tensors(weights, lambda name: not _CRITICS.match(name))
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
                 raise ValueError(error) from error
 
     def _read_design(self) -> None:

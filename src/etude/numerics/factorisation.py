@@ -90,13 +90,15 @@ def _descend(x: Array, weights: Array, activations: Array, rounds: int, toleranc
     return errors[-1]
 
 
-def nmf(x: Array, count: int, rng: np.random.Generator, starts: int = 5) -> tuple[Array, Array]:
+def nmf(
+    x: Array, count: int, rng: np.random.Generator, starts: int, tolerance: float
+) -> tuple[Array, Array]:
     """Non-negative weights of unit length and their activations: the best of several starts."""
     scale = np.sqrt(np.mean(np.square(x, dtype=float)))
     x = x / scale
     weights = rng.random((starts, count, x.shape[1]))
     activations = rng.random((starts, count, len(x))) * (2 / count)
-    best = np.argmin(_descend(x, weights, activations, 1000, 1e-5))
+    best = np.argmin(_descend(x, weights, activations, 1000, tolerance))
     return _unit(weights[best], scale * activations[best].T)
 
 

@@ -50,8 +50,9 @@ class Experience(NamedTuple):
     sight_memory: Array | None = None
     noise: Array | None = None
     """The last step's, if it persists."""
-    residual: float | None = None
-    """How far any residual had opened in the last rollout."""
+    progress: float | None = None
+    """The furthest yet, which a residual and an expert's advice follow. A run that is extended
+    does not go back to imitating."""
     advice: Advice | None = None
 
 
@@ -87,7 +88,7 @@ class Agent:
         self.task, self.settings, self.persistence = task, settings, persistence
         self.teacher = Teacher(materials.expert, task) if materials.expert else None
         self.controls = (
-            SynergyControls(task, squash, materials.actions, settings.residual > 0)
+            SynergyControls(task, squash, materials.actions, settings)
             if materials.actions
             else Controls(task, squash)
         )
@@ -113,13 +114,13 @@ class Agent:
         self.exploration = EXPLORATIONS[kind]
         rng, inputs = generator(settings.seed, "policy"), len(self.visible)
         narrow = materials.projection or settings.bottleneck
-        projection = Projection(settings, materials.projection, actions) if narrow else None
+        projection = Projection(settings, materials.projection, task) if narrow else None
         stages, features = hidden_stages(
             rng, inputs, settings.hidden, settings.activation, memory, squash, projection
         )
         head = self.exploration.init(rng, features, size, settings.sd)
         head["bias"] += self.controls.rest
-        head |= projection.head() if projection else {}
+        head |= projection.head if projection else {}
         stages.append(Stage("sample", "explore", {"exploration": kind}, head))
         self.network = Network(stages, projection.frozen if projection else None)
 
@@ -130,7 +131,7 @@ class Agent:
             Moments.empty(len(self.critic_columns)),
             Moments.empty(),
             *(0, 0, 0),
-            residual=self.settings.residual_at(0.0) if self.settings.residual else None,
+            progress=0.0 if self.settings.residual or self.teacher else None,
         )
         if self.persistence:
             head, copies = self.network.layout[-1].arrays, (self.task.copies,)
@@ -166,7 +167,7 @@ class Agent:
         stages = [
             _normalising(self.normaliser(experience.seen, self.visible)),
             *self.network.stages(to_numpy(weights)),
-            *self.controls.stages(experience.residual),
+            *self.controls.stages(experience.progress),
         ]
         if self.settings.hide:
             stages.insert(0, Stage("visible", "select", {}, {"columns": self.policy_columns}))
@@ -192,8 +193,8 @@ class Agent:
         self, weights: Sequence[Weights], before: Experience, progress: float
     ) -> tuple[Experience, Rollout, Samples]:
         """Explore for one rollout."""
-        if before.residual is not None:
-            before = before._replace(residual=self.settings.residual_at(progress))
+        if before.progress is not None:
+            before = before._replace(progress=max(before.progress, progress))
         stages, shown = self.acting(weights, before), len(self.sight.names)
         advice, advised = before.advice, []
         memory, sight_memory = before.memory, before.sight_memory
@@ -221,7 +222,7 @@ class Agent:
             *(np.array(rewards), all_.terminated, all_.ended, all_.valid),
         )
         if advised:
-            commands = self.controls.commands(np.concatenate(advised), before.residual)
+            commands = self.controls.commands(np.concatenate(advised), before.progress)
             rollout = rollout._replace(advice=commands.reshape(rollout.sample.shape).astype("f"))
         after, measured = self._account(before._replace(advice=advice), rollout, all_)
         after = after._replace(

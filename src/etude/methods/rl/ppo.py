@@ -122,9 +122,9 @@ class PPO:
             measured["explained_variance"] = 1 - unexplained
             advantage = (advantage - advantage[valid].mean()) / (advantage[valid].std() + 1e-8)
 
-        targets = (sample, log_prob, advantage * (not settings.imitating(progress)), advice)
+        targets = (sample, log_prob, advantage * (not settings.imitating(after.progress)), advice)
         for_policy = Sequences(visible, memory[:-1], ended, valid, targets)
-        lesson = agent.controls.gains(after.residual), np.float32(settings.heed(progress))
+        lesson = agent.controls.gains(after.progress), np.float32(settings.heed(after.progress))
         for_critic = Sequences(inputs, critic_memory[:-1], ended, valid, (target,))
         order, rate = self.minibatches(after.rng), np.float32(settings.rate(progress))
         (policy, policy_health), (critic, critic_health) = together(

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from etude.core.decoding import action_stages
 from etude.core.errors import UsageError, unknown
-from etude.core.spaces import Actions
 from etude.core.stages import Stage, linear_stage
 from etude.core.synergies import Synergies
+from etude.core.task import Task
 from etude.methods.rl.settings import AgentSettings
 from etude.numerics.arrays import Weights
 from etude.numerics.layers import init_dense
@@ -22,53 +23,51 @@ class Projection:
     then maps them back, so noise is added to every actuator.
     """
 
-    def __init__(self, settings: AgentSettings, components: Synergies | None, actions: Actions):
-        self.components, self.actions, self.size = components, actions, settings.bottleneck
+    def __init__(self, settings: AgentSettings, components: Synergies | None, task: Task) -> None:
+        self.components, self.actions, self.size = components, task.actions, settings.bottleneck
         layers = ["normalised", *["lstm"] * (settings.net == "lstm")]
         layers += [f"hidden{i + 1}" for i in range(len(settings.hidden))]
-        self.of_action = bool(components and components.signal == "action")
-        own = components.signal if components and components.signal in layers else layers[-1]
-        self.after = settings.projection_after or own
+        signal = components.signal if components else layers[-1]
+        self.after = settings.projection_after or (signal if signal in layers else layers[-1])
         if self.after not in layers:
             raise unknown("layer to put the projection after", self.after, layers)
-        if self.of_action and (self.after != layers[-1] or actions.discrete or settings.actions):
-            raise UsageError(
-                "Components of the action go at the end of a network that drives the actuators "
-                "itself. Leave projection_after and actions unset, or use a hidden layer's."
-            )
-        if components and components.encoder is None:
-            raise UsageError("A projection is linear, and NMF is not. Use --method pca or ica.")
+        self.head: Weights = {}
+        """What replaces the head's own weights."""
         self.frozen: dict[str, Sequence[str]] = {}
-        if components and settings.projection_weights == "frozen":
-            names = ("projection", *["sample"] * self.of_action)
+        if components is None:
+            return
+        if components.encoder is None:
+            raise UsageError("A projection is linear, and NMF is not. Use --method pca or ica.")
+        self.encoder = components.encoder
+        if signal == "action":
+            if self.after != layers[-1] or settings.actions:
+                raise UsageError(
+                    "Components of the action go at the end of a network that drives the actuators "
+                    "itself. Leave projection_after and actions unset, or use a hidden layer's."
+                )
+            encoder, decoder = action_stages(components, task)
+            self.encoder, self.head = encoder.arrays["encoder"], decoder.arrays
+        elif not signal.startswith(("normalised", "lstm", "hidden")):
+            raise UsageError(
+                f"These are components of {signal!r}, which no layer gives. Extract them with "
+                "--signal action, normalised, lstm, hidden1 and so on."
+            )
+        if settings.projection_weights == "frozen":
+            names = ("projection", *["sample"] * bool(self.head))
             self.frozen = dict.fromkeys(names, ("weight", "bias"))
 
     def stages(self, rng: np.random.Generator, inputs: int) -> list[Stage]:
-        components = self.components
-        if components is None:
+        if self.components is None:
             return [linear_stage("projection", **init_dense(rng, inputs, self.size or 0, 1.0))]
-        encoder, offset = np.asarray(components.encoder)[:-1], np.asarray(components.encoder)[-1]
-        if self.of_action:
-            order, half = self._order(components), self.actions.half_range
-            outputs = linear_stage("outputs", **init_dense(rng, inputs, len(order), _GAIN))
-            inwards = half[:, None] * encoder[order]
-            return [outputs, linear_stage("projection", inwards, np.zeros(components.count))]
-        if len(encoder) != inputs:
+        weight, bias = self.encoder[:-1], self.encoder[-1]
+        if self.head:
+            outputs = linear_stage("outputs", **init_dense(rng, inputs, len(weight), _GAIN))
+            inwards = self.actions.half_range[:, None] * weight
+            return [outputs, linear_stage("projection", inwards, 0 * bias)]
+        if len(weight) != inputs:
             raise UsageError(
-                f"The projection is of {len(encoder)} values of {components.signal!r}, but this "
-                f"policy's {self.after} has {inputs}. Give that layer the same width, or choose "
+                f"The projection is of {len(weight)} values of {self.components.signal!r}, but "
+                f"this policy's {self.after} has {inputs}. Give that layer the same width, or choose "
                 "another with projection_after."
             )
-        return [linear_stage("projection", encoder, offset)]
-
-    def head(self) -> Weights:
-        """What replaces the head's own weights, if anything."""
-        if not (self.components and self.of_action):
-            return {}
-        order = self._order(self.components)
-        outwards = self.components.weights[:, order] / self.actions.half_range
-        return linear_stage("", outwards, self.actions.scaled(self.components.mean[order])).arrays
-
-    def _order(self, components: Synergies) -> Sequence[int]:
-        remedy = "Extract them from a policy of this body."
-        return components.columns_for(self.actions.names, "the task", remedy)
+        return [linear_stage("projection", weight, bias)]

@@ -107,7 +107,7 @@ class SAC:
             state.policy.weights["network"], state.experience, progress
         )
         steps = jax.tree.map(lambda *parts: np.concatenate(parts), state.tail, rollout)
-        state.replay.append(self.transitions(steps, self.agent.controls.gains(experience.residual)))
+        state.replay.append(self.transitions(steps, self.agent.controls.gains(experience.progress)))
         tail = jax.tree.map(lambda x: x[self.agent.length :], steps)
         state = state._replace(tail=tail, experience=experience)
         if experience.steps < self.settings.first_update or not len(state.replay):
@@ -138,14 +138,14 @@ class SAC:
         fewer = math.ceil(self.updates / settings.policy_delay)
         head = policy.weights["network"][-1]
         noise = self.agent.exploration.noise(experience.rng, head, (fewer + self.updates, size))
-        unit, heed = reward_unit(experience.paid), settings.heed(progress)
+        unit, heed = reward_unit(experience.paid), settings.heed(experience.progress)
         now = Round(
             self.agent.normaliser(experience.seen),
-            self.agent.controls.gains(experience.residual),
-            *np.array([unit, self.target_entropy(experience.residual), heed], np.float32),
+            self.agent.controls.gains(experience.progress),
+            *np.array([unit, self.target_entropy(experience.progress), heed], np.float32),
         )
         weights = [critic.weights for critic in state.critics]
-        lesson = "imitate" if settings.imitating(progress) else "heed" if heed else None
+        lesson = "imitate" if settings.imitating(experience.progress) else "heed" if heed else None
         batches = (rows, noise[fewer:]) if lesson == "imitate" else (rows[:fewer], noise[:fewer])
         fit_policy = partial(self._fit_policy, policy, weights, *batches, now, rate, lesson=lesson)
 
@@ -176,9 +176,9 @@ class SAC:
         state = state._replace(policy=next_policy, critics=critics, targets=targets)
         return state._replace(average=self.averaged(state)), health
 
-    def target_entropy(self, residual: float | None) -> float:
+    def target_entropy(self, progress: float | None) -> float:
         """`target_sd` is of commands, so an output with a small gain may vary all it can."""
-        gains = np.maximum(self.agent.controls.gains(residual), 1e-6, dtype=float)
+        gains = np.maximum(self.agent.controls.gains(progress), 1e-6, dtype=float)
         sds = np.minimum(self.settings.target_sd / gains, WIDEST_SD)
         return float(np.log(sds * (2 * math.pi * math.e) ** 0.5).sum())
 

@@ -77,12 +77,12 @@ class AgentSettings(RunSettings):
             1.0, progress / self.residual_opens if self.residual_opens else 1
         )
 
-    def imitating(self, progress: float) -> bool:
-        return self.expert is not None and progress < self.imitation
+    def imitating(self, progress: float | None) -> bool:
+        return self.expert is not None and (progress or 0) < self.imitation
 
-    def heed(self, progress: float) -> float:
+    def heed(self, progress: float | None) -> float:
         """The weight of the squared distance from the expert's advice in the policy's loss."""
-        left = self.imitation + self.guidance - progress
+        left = self.imitation + self.guidance - (progress or 0)
         if self.expert is None or left <= 0:
             return 0.0
         return 5.0 * min(1.0, left / (self.guidance or left)) ** 2
