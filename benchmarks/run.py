@@ -16,10 +16,13 @@ from pathlib import Path
 import muscles
 import numpy as np
 import peer_jobs
+import transfer
 from measuring import BARE, once, ours, peer, results
 from peer_jobs import CHEETAH, TARGETS, plain, tuned
 
 SEEDS = range(3)
+SHOWN = ("whole_command", "return", "score", "noisy", "megabytes", "count", "unprojected", "agreed")
+SHOWN += ("largest_difference", "noisy_steps", "sds_return")
 SAME_PPO = "--envs 32 --rollout 128 --epochs 10 --gamma 0.98 --gae-lambda 0.92 --cut-episodes 1000"
 
 
@@ -114,9 +117,10 @@ def summarise():
             row.pop("reached", None)  # there was no return to reach
         groups[row["suite"], row["task"], row["name"]].append(row)
     for (suite, task, name), rows in sorted(groups.items()):
+        timed = [x for x in rows if "seconds" in x]
         cells = {
             "seconds": " ".join(
-                f"{'>' * (x.get('reached') is False)}{x['seconds']:.3g}" for x in rows
+                f"{'>' * (x.get('reached') is False)}{x['seconds']:.3g}" for x in timed
             )
         }
         if "reached" in rows[0]:
@@ -126,9 +130,7 @@ def summarise():
             cells["once started"] = f"{rows[0]['steady_rate']:,.0f}"
         if suite == "simulation":
             cells = {"steps/s": f"{rows[0]['rate']:,.0f}"}
-        for key in (
-            ("whole_command", "return", "score", "noisy", "megabytes") if "etude" in name else ()
-        ):
+        for key in SHOWN if "etude" in name else ():
             cells[key] = " ".join(f"{x[key]:.4g}" for x in rows if key in x)
         print(
             f"{suite:<13}{task:<27}{name:<28}", "; ".join(f"{k} {v}" for k, v in cells.items() if v)
@@ -137,7 +139,18 @@ def summarise():
 
 SUITES = {
     suite.__name__: suite
-    for suite in (throughput, race, sac, masked, demo, adapter, footprint, peers, *muscles.SUITES)
+    for suite in (
+        throughput,
+        race,
+        sac,
+        masked,
+        demo,
+        adapter,
+        footprint,
+        peers,
+        *muscles.SUITES,
+        *transfer.SUITES,
+    )
 }
 
 if __name__ == "__main__":
