@@ -13,6 +13,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import actions
 import muscles
 import numpy as np
 import peer_jobs
@@ -22,7 +23,7 @@ from peer_jobs import CHEETAH, TARGETS, plain, tuned
 
 SEEDS = range(3)
 SHOWN = ("whole_command", "return", "score", "noisy", "megabytes", "count", "unprojected", "agreed")
-SHOWN += ("largest_difference", "noisy_steps", "sds_return")
+SHOWN += ("largest_difference", "noisy_steps", "sds_return", "largest_error", "dispatch_ms")
 SAME_PPO = "--envs 32 --rollout 128 --epochs 10 --gamma 0.98 --gae-lambda 0.92 --cut-episodes 1000"
 
 
@@ -150,6 +151,7 @@ SUITES = {
         peers,
         *muscles.SUITES,
         *transfer.SUITES,
+        *actions.SUITES,
     )
 }
 

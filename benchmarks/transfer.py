@@ -6,6 +6,7 @@ the ones before it left in runs/benchmarks/.
 
 import csv
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -96,8 +97,9 @@ def passage(run):
         score = judge(file, ALIGNED, 1) if step >= 150_000 else 0
         if score >= 0.9:
             found.setdefault("steps", step)
-        if score >= 0.75 and judge(file, ALIGNED, 10, NOISE) >= 0.9:
+        if "noisy_steps" not in found and score >= 0.75 and judge(file, ALIGNED, 10, NOISE) >= 0.9:
             found["noisy_steps"] = step
+        if len(found) == 2:
             break
     return found | {"sds_return": judge(run, ALIGNED, 10, NOISE, sds=True)}
 
@@ -144,17 +146,24 @@ def walking():
         once("etude", "walking", "etude", "emg", seed, lambda seed=seed: measure(seed))
 
 
+def write_large(folder):
+    rng = np.random.default_rng(0)
+    values = rng.random((1_000_000, 10), "f") ** 3 @ rng.random((10, 39), "f") ** 3
+    values += 0.1 * rng.random(values.shape, "f")
+    np.save(f"{folder}/signal.npy", values)
+    pl.DataFrame(values).write_csv(f"{folder}/signal.csv", float_precision=5)
+
+
 def large():
-    """A million rows of 39 muscles, through the command; and scikit-learn on the same array."""
+    """A million rows of 39 muscles, through the command; and scikit-learn on the same array.
+
+    Run it by itself: a child's peak memory starts from its parent's.
+    """
     sklearn = "import numpy, sklearn.decomposition as d; d.{}(10).fit_transform(numpy.load({!r}))"
     with tempfile.TemporaryDirectory() as folder:
-        rng = np.random.default_rng(0)
-        weights = rng.random((10, 39)) ** 3
-        values = rng.random((1_000_000, 10), "f") ** 3 @ weights.astype("f")
-        values += 0.1 * rng.random(values.shape, "f")
-        np.save(array := f"{folder}/signal.npy", values)
-        pl.DataFrame(values).write_csv(f"{folder}/signal.csv", float_precision=5)
-        del values
+        code = f"import transfer; transfer.write_large({folder!r})"
+        subprocess.run([sys.executable, "-c", code], cwd=HERE, check=True)
+        array = f"{folder}/signal.npy"
         for method in ("pca", "nmf"):
             for kind in ("npy", "csv"):
                 command = f"-m etude synergies {folder}/signal.{kind} --method {method} --count 10"
@@ -162,7 +171,12 @@ def large():
                 once("etude", "large", f"etude {method}", kind, 0, lambda x=command: timed(x)[1])
             command = [sys.executable, "-c", sklearn.format(method.upper(), array)]
             once(
-                "peers", "large", f"scikit-learn {method}", "npy", 0, lambda x=command: timed(x)[1]
+                "peers",
+                "large",
+                f"scikit-learn {method}",
+                "npy",
+                0,
+                lambda x=command: timed(x, 60)[1],
             )
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from etude.api.analysing import synergies as synergies
+    from etude.api.diagnosing import analyze as analyze
     from etude.api.importing import import_ as import_
     from etude.api.listing import tasks as tasks
     from etude.api.playing import eval as eval
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
     from etude.core.recording import Recording as Recording
     from etude.core.run import Run as Run
     from etude.core.synergies import Synergies as Synergies
+    from etude.studies.study import study as study
 
 # Each name is imported when first used, so that `import etude` and `etude --help` are instant.
 _HOMES = {
     "synergies": "api.analysing",
+    "analyze": "api.diagnosing",
+    "study": "studies.study",
     "distill": "api.training",
     "import_": "api.importing",
     "tasks": "api.listing",

@@ -13,7 +13,7 @@ from etude.core.errors import UsageError
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.seeds import episode_seeds
-from etude.core.stages import last_stage
+from etude.core.stages import last_stage, needs_task
 from etude.core.synergies import Synergies
 from etude.core.task import Task
 from etude.numerics.arrays import Array
@@ -25,7 +25,8 @@ ROUNDS = 4
 def can_project(policy: Policy, signal: str) -> bool:
     """Whether the signal lies on the way from observation to action, and not in the body."""
     own = {stage.name for stage in policy.stages} - {"sample"}
-    return not policy.actions.discrete and (signal in own or signal == "excitation")
+    plain = not (policy.actions.discrete or needs_task(policy.stages))
+    return plain and (signal in own or signal == "excitation")
 
 
 def projected(policy: Policy, synergies: Synergies, task: Task) -> Policy:

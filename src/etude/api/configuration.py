@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, read_toml
-from etude.core.materials import KINDS
+from etude.core.materials import files_named
 from etude.core.settings import spelled
 from etude.methods.rl.settings import (
     ALGORITHMS,
@@ -17,7 +17,7 @@ from etude.methods.rl.settings import (
 )
 
 BUDGET = ("steps", "minutes")
-_EVERY_SETTING = [name for kind in ALGORITHMS.values() for name in kind.names()]
+EVERY_SETTING = [name for kind in ALGORITHMS.values() for name in kind.names()]
 
 
 class Plan(NamedTuple):
@@ -52,7 +52,7 @@ def read_config(path: Path) -> dict[str, Any]:
     if "format" in config:
         check_version(path, "config", config.pop("format"))
     config.pop("task", None)
-    for name in config.keys() & KINDS:  # a file's paths start from its own folder
+    for name in files_named(config):  # a file's paths start from its own folder
         if isinstance(config[name], str) and (path.parent / config[name]).exists():
             config[name] = path.parent / config[name]
     return config
@@ -71,8 +71,8 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended, *[DISTILLING] * ("expert" in given)):
         for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")).lower(), {})):
-            if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *_EVERY_SETTING}:
-                raise unknown(f"setting recommended by {task}", min(strays), _EVERY_SETTING)
+            if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *EVERY_SETTING}:
+                raise unknown(f"setting recommended by {task}", min(strays), EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
     if "expert" in given and "steps" in values:
         values["steps"] = min(values["steps"], DISTILLING_STEPS)

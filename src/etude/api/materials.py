@@ -2,15 +2,20 @@
 
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from etude.actions.controller import build_controller
 from etude.api.playing import load
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, unknown
 from etude.core.files import kind_of
-from etude.core.materials import KINDS, Materials, stored_name
+from etude.core.materials import KINDS, Materials, files_named, stored_name
 from etude.core.run import Run
+from etude.core.settings import REPRESENTATIONS
 from etude.core.synergies import Synergies
+from etude.core.task import Task
+from etude.methods.rl.settings import AgentSettings
 
 
 class Gathered(NamedTuple):
@@ -22,7 +27,7 @@ class Gathered(NamedTuple):
 
 
 def gather(given: Mapping[str, Any]) -> Gathered:
-    named = {name: given[name] for name in KINDS if given.get(name) is not None}
+    named = {name: given[name] for name in files_named(given)}
     loaded, files = {}, []
     for name, source in named.items():
         if isinstance(source, KINDS[name]):
@@ -31,6 +36,8 @@ def gather(given: Mapping[str, Any]) -> Gathered:
         if not isinstance(source, str) and not hasattr(source, "__fspath__"):
             raise UsageError(f"{name} must be a file or a {KINDS[name].__name__}, not {source!r}.")
         path = Path(source)
+        if name == "actions" and not path.exists():
+            raise unknown("kind of actions", source, REPRESENTATIONS, "Or give a synergy file.")
         if name != "expert" and path.exists() and not kind_of(path):
             raise UsageError(
                 f"{path} is not a synergy file. Make one with `etude synergies {path} --out FILE`."
@@ -39,6 +46,18 @@ def gather(given: Mapping[str, Any]) -> Gathered:
         files += [x for x in (path, Run(path).policy_file) if x.is_file()]
     copies = {name: stored_name(name) for name in named}
     return Gathered(dict(given) | copies, Materials(**loaded), files)
+
+
+def with_controller(
+    materials: Materials, idle: Task, settings: AgentSettings
+) -> tuple[Materials, AgentSettings]:
+    """With any controller that the settings call for, and with its gains. `idle` is moved about."""
+    if settings.actions not in REPRESENTATIONS or not (
+        controller := build_controller(idle, settings)
+    ):
+        return materials, settings
+    gains: dict[str, Any] = controller.gains
+    return materials._replace(controller=controller), replace(settings, **gains)
 
 
 def require_same(run: Run, materials: Materials) -> None:

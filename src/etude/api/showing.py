@@ -55,6 +55,7 @@ def write_report(
     If `strict`, a task that cannot be played at all is an error.
     """
     motion: dict[str, Recording] = {}
+    controller = ""
     footage: Future[bytes] = Future()
     with ThreadPoolExecutor(1) as pool:
         try:
@@ -65,6 +66,10 @@ def write_report(
                 policies = {"novice": policies["novice"], "teacher": teacher, "taught": run.policy}
             with set_up(run.policy, task, 1, threads=threads, pictures=True) as show:
                 motion = {name: record(show.task, x, show.seeds) for name, x in policies.items()}
+                if (last := show.policy.stages[-1]).kind == "servo":
+                    from etude.reports.controller_section import controller_section, step_responses
+
+                    controller = controller_section(step_responses(show.task, last))
                 seeds = episode_seeds(0, "play", film.episodes_in(REPORT_SECONDS, show.task))
                 shots = [film.shoot(show.task, x, seeds, REPORT_SECONDS) for x in policies.values()]
             footage = pool.submit(film.develop, shots, ".mp4", (320, 240), threads)
@@ -77,7 +82,7 @@ def write_report(
 
         from etude.reports.page import run_page
 
-        write_bytes(path, run_page(run, motion, footage.result).encode())
+        write_bytes(path, run_page(run, motion, footage.result, controller).encode())
 
 
 def video(

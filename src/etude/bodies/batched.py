@@ -94,10 +94,11 @@ class BatchedTask(Task):
 
     def transition(self, action: Array) -> Step:
         """Like `step`, but copies whose episodes end are left where they are."""
-        diverged = self.advance(np.minimum(np.maximum(action, self._low), self._high))
+        self.applied = action
+        diverged = self.advance(self.within_bounds(action))
         self.age += 1
         self._steps += 1
-        reached, reward, terminated = self._columns(), self.reward(action), self.terminated()
+        reached, reward, terminated = self._columns(), self.reward(self.applied), self.terminated()
         score, valid = self.score(), ~diverged
         if diverged.any():
             reached[diverged], reward[diverged], score[diverged] = 0, 0, 0
@@ -105,6 +106,9 @@ class BatchedTask(Task):
         self.require_finite(reached, reward, self._steps)
         ended = terminated | diverged | (self.age >= self.horizon)
         return Step(reached, reached, reward, terminated, ended, valid, diverged, score)
+
+    def within_bounds(self, action: Array) -> Array:
+        return np.minimum(np.maximum(action, self._low), self._high)
 
     def save(self) -> dict[str, Any]:
         own = {"generators": self.generators, "parameters": self.parameters}

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from etude.bodies import myo
+from etude.bodies import dmc, myo
 from etude.bodies.arm import ArmReach
 from etude.bodies.baoding import BaodingP1, BaodingP1Aligned, BaodingP2
 from etude.bodies.batched import BatchedTask
@@ -24,7 +24,9 @@ TaskSource: TypeAlias = str | Callable[..., Any]
 
 _MUSCLES = (ArmReach, BaodingP1, BaodingP1Aligned, BaodingP2)
 _MOTORS = (Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
-BUILT_IN: dict[str, type[BatchedTask]] = {task.name: task for task in (*_MUSCLES, *_MOTORS)}
+BUILT_IN: dict[str, type[BatchedTask]] = {
+    task.name: task for task in (*_MUSCLES, *_MOTORS, *dmc.TASKS)
+}
 _FACTORY = "python "
 _PRESETS = Path(__file__).parent.parent / "presets"
 
@@ -45,6 +47,11 @@ def _batched(source: TaskSource) -> type[BatchedTask] | None:
     if isinstance(source, type) and issubclass(source, BatchedTask):
         return source
     return BUILT_IN.get(task_name(source))
+
+
+def is_batched(source: TaskSource) -> bool:
+    """Whether its copies cost next to nothing."""
+    return _batched(source) is not None
 
 
 def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
@@ -166,7 +173,12 @@ def _consent_file(module: str) -> Path:
     return cache_folder("modules") / hashlib.sha256(f"{module} {place}".encode()).hexdigest()
 
 
-def stored_task(name: str, given: TaskSource | None) -> TaskSource:
+def stored_task(
+    name: str,
+    given: TaskSource | None,
+    told: str = "This was trained on",
+    remedy: str = "give the same name with --task",
+) -> TaskSource:
     """The task that the user gave, or else the one that a file names, if that is safe to build.
 
     A file never gets a module imported unless the user has named that same module before.
@@ -183,7 +195,7 @@ def stored_task(name: str, given: TaskSource | None) -> TaskSource:
     module = name.rpartition(":")[0]
     if module and module not in sys.modules and not _consent_file(module).exists():
         raise UsageError(
-            f"This was trained on {name!r}. etude does not import a module because a file names "
-            "it. If you trust that module, give the same name with --task."
+            f"{told} {name!r}. etude does not import a module because a file names it. If you "
+            f"trust that module, {remedy}."
         )
     return name

@@ -84,7 +84,6 @@ class Runner(GymnasiumModel):
     healthy_reward: ClassVar[float] = 1.0
     unseen: ClassVar[int] = 1
     """Leading entries of qpos, the place on the floor, that are not observed."""
-    speed_limit: ClassVar[float] = np.inf
     normal_start_speed: ClassVar[bool] = False
 
     def __init__(self, copies: int, threads: int = 1) -> None:

@@ -10,25 +10,29 @@ from etude.core.spaces import Actions, Observations
 from etude.core.task import Parameter, Scene, Signal
 from etude.numerics.arrays import Array
 
-_PICTURE = """
+_MODEL = """
 <mujoco>
+  <option timestep="0.05" gravity="0 0 -10"/>
   <asset><texture type="skybox" builtin="flat" rgb1="1 1 1" rgb2="1 1 1" width="8"/></asset>
   <worldbody>
     <camera name="front" pos="0 -3 0" xyaxes="1 0 0 0 0 1"/>
     <body>
-      <joint axis="0 -1 0"/>
+      <joint name="angle" axis="0 -1 0"/>
+      <inertial pos="0 0 .5" mass="1" diaginertia=".083333333 .083333333 .001"/>
       <geom type="capsule" fromto="0 0 0 0 0 1" size=".07" rgba="1 .4 .3 1"/>
       <geom type="cylinder" fromto="0 -.1 0 0 .1 0" size=".04" rgba=".2 .2 .2 1"/>
     </body>
   </worldbody>
+  <actuator><motor name="torque" joint="angle" ctrlrange="-2 2"/></actuator>
 </mujoco>
 """
+"""The same equations, but for the speed limit: for pictures, and for tuning a controller."""
 
 
 class Pendulum(BatchedTask):
     """A weak motor swings a rod upright."""
 
-    name, horizon, dt = "Pendulum-v1", 200, 0.05
+    name, horizon, dt, speed_limit = "Pendulum-v1", 200, 0.05, 8.0
     observations = Observations.vector(["cos.angle", "sin.angle", "qvel.angle"])
     actions = Actions.vector(["torque"], -2.0, 2.0)
     declared: ClassVar = {"g": Parameter(10.0, 0, 100, "Gravity, m/s^2.")}
@@ -56,7 +60,7 @@ class Pendulum(BatchedTask):
         torque, tilt = action[:, 0], (self.angle + np.pi) % (2 * np.pi) - np.pi
         self.cost = tilt**2 + 0.1 * self.speed**2 + 0.001 * torque**2
         self.speed += (1.5 * self.gravity * np.sin(self.angle) + 3 * torque) * self.dt
-        self.speed.clip(-8, 8, self.speed)
+        self.speed.clip(-self.speed_limit, self.speed_limit, self.speed)
         self.angle += self.speed * self.dt
         return ~np.isfinite(self.speed)
 
@@ -73,4 +77,4 @@ class Pendulum(BatchedTask):
         }
 
     def scene(self) -> Scene:
-        return Scene(mujoco.MjModel.from_xml_string(_PICTURE), "front")
+        return Scene(mujoco.MjModel.from_xml_string(_MODEL), "front")

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from etude.bodies.engine import BLOW_UPS, Batch, SimulationError, column_names, 
 from etude.core.spaces import Actions
 from etude.core.task import Scene, Signal
 from etude.numerics.arrays import Array
+from etude.numerics.servo import Joints
 
 
 class Physics(NamedTuple):
@@ -32,6 +33,8 @@ class MujocoTask(BatchedTask):
     """Coarser physics on which skills still transfer; see the `practice` setting."""
     refresh: ClassVar[bool] = True
     """Bring positions up to date after each step. MuJoCo leaves them one substep behind."""
+    refresh_stage: ClassVar[Any] = mujoco.mjtStage.mjSTAGE_POS
+    """Or velocities too, for a task that reads sensors of them."""
     persistent: ClassVar[bool] = False
     """Keep a whole MjData for each copy."""
     camera: ClassVar[str | None] = None
@@ -49,7 +52,8 @@ class MujocoTask(BatchedTask):
             integrator, substeps = self.cheaper
             self.practice_physics = f"{substeps} {integrator} substeps of {self.dt / substeps:g} s"
         self._substeps = self.substeps
-        self._stage = mujoco.mjtStage.mjSTAGE_POS if self.refresh else mujoco.mjtStage.mjSTAGE_NONE
+        self._stage = self.refresh_stage if self.refresh else mujoco.mjtStage.mjSTAGE_NONE
+        self._law: Callable[[Joints, Joints], Array] | None = None
 
     @abstractmethod
     def load_model(self) -> mujoco.MjModel: ...
@@ -83,12 +87,34 @@ class MujocoTask(BatchedTask):
 
     def settle(self, copies: Array) -> None:
         """Bring what is derived from these copies' states up to date, after they were written."""
-        self.batch.forward(copies, mujoco.mjtStage.mjSTAGE_POS)
+        self.batch.forward(copies, self.refresh_stage)
+
+    def feed_back(self, law: Callable[[Joints, Joints], Array] | None) -> None:
+        self._law = law
 
     def advance(self, action: Array) -> Array:
+        law, self._law = self._law, None
+        if law is None:
+            return self._simulate(action, self._substeps, self._stage)
+        joints = self.model.actuator_trnid[:, 0]
+        q, v = self.model.jnt_qposadr[joints], self.model.jnt_dofadr[joints]
+        start, commands, diverged = (
+            (self.qpos[:, q], self.qvel[:, v]),
+            [],
+            np.zeros(self.copies, bool),
+        )
+        for left in reversed(range(self._substeps)):
+            commands.append(self.within_bounds(law(start, (self.qpos[:, q], self.qvel[:, v]))))
+            stage = mujoco.mjtStage.mjSTAGE_NONE if left else self._stage
+            diverged |= self._simulate(commands[-1], 1, stage)
+        self.commands = np.array(commands)
+        self.applied = np.copysign(np.sqrt(np.mean(np.square(commands), 0)), np.sum(commands, 0))
+        return diverged
+
+    def _simulate(self, action: Array, substeps: int, stage: Any) -> Array:
         self.ctrl[:] = self.controls(action)
         with suppress(SimulationError):  # the copies that failed are marked in `status`
-            self.batch.step(None, self._substeps, self._stage)
+            self.batch.step(None, substeps, stage)
         # MuJoCo checks the state before each substep, so the last substep's result is checked here.
         runaway = ~(np.abs(self.qvel).max(1) < mujoco.mjMAXVAL)
         return runaway | self.batch.warning[:, BLOW_UPS, 1].any(1) | (self.batch.status != 0)

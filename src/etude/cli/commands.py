@@ -215,7 +215,79 @@ class Synergies(Command):
     """Show no progress."""
 
 
-_ALL = (Train, Distill, Resume, Synergies, Import, Eval, Record, Video, Report, Tasks)
+@dataclass(kw_only=True)
+class Analyze(Command):
+    """Map a run's landscape, or measure the accuracy of its gradients."""
+
+    kind: Positional[Literal["landscape", "gradients"]]
+    run: Positional[Annotated[str, arg(metavar="RUN")]]
+    """The run's folder."""
+    at: tuple[int, ...] | None = None
+    """The snapshots nearest to these steps. If unset: the kept one, or five for gradients."""
+    at_return: tuple[float, ...] | None = None
+    """Or the first snapshots to reach these returns."""
+    grid: int | None = None
+    """(landscape) Points along each side; 31 if unset."""
+    radius: float | None = None
+    """(landscape) How far it reaches, in lengths of the weights; 1 if unset."""
+    episodes: int | None = None
+    """(landscape) At each point; if unset, until the standard error is 2% of the range."""
+    normalise: Literal["unit", "input"] | None = None
+    """(landscape) Directions take the length of each unit's weights, or of each input's."""
+    samples: int | None = None
+    """About the most steps for each snapshot; 8M, 1M for gradients, 10M for a reference."""
+    batch: int | None = None
+    """(gradients) The minibatch to judge; the run's own, if unset."""
+    reference: bool = False
+    """(gradients) Take a large sample's gradient for the true one, as published."""
+    out: str | None = None
+    """The folder for the page and its numbers; the run's analysis/, if unset."""
+    report: bool = True
+    """Write that page."""
+    task: str | None = None
+    """The run's module:Id again, to allow importing that module."""
+    seed: int = 0
+    """Chooses directions, episodes and noise."""
+    threads: int | None = None
+    """Cores to use."""
+    quiet: bool = False
+    """Show no progress."""
+
+
+@dataclass(kw_only=True)
+class Study(Learning):
+    """Run a grid or a random search over tasks, settings and seeds, and compare the runs."""
+
+    file: Positional[Annotated[str, arg(metavar="FILE.toml")]]
+    """A study file, or the name of a shipped one, such as action-spaces."""
+    out: str | None = None
+    """The study's folder; runs/ and the file's name, if unset."""
+    scheduler: str | None = None
+    """A Dask scheduler's address; local processes, if unset."""
+    index: int | None = None
+    """Do only this job, counted from 0."""
+    work: bool = True
+    """Without it, check the file and report on what there is."""
+    allow: tuple[str, ...] | None = None
+    """Modules that the file's tasks may have imported."""
+    threads: int | None = None
+    """Cores to use on this machine."""
+
+
+_ALL = (
+    Train,
+    Distill,
+    Resume,
+    Study,
+    Analyze,
+    Synergies,
+    Import,
+    Eval,
+    Record,
+    Video,
+    Report,
+    Tasks,
+)
 COMMANDS: dict[str, Any] = {kind.__name__.lower(): kind for kind in _ALL}
 
 

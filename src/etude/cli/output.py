@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from etude.reports.numbers import estimate
+from etude.reports.numbers import cosine, estimate, share
 
 
 def as_json(command: str, value: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,6 +41,10 @@ def _written(out: str | None) -> dict[str, Any]:
 
 
 def as_text(result: Mapping[str, Any]) -> str:
+    if "jobs" in result:
+        return _lined_up(_study_lines(result))
+    if "request" in result:
+        return _lined_up(_analysis_lines(result))
     if "tasks" in result:
         return _task_table(result["tasks"])
     if "r2" in result:
@@ -95,6 +99,27 @@ def _synergy_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from result["files"].items() or [("files", "none; --out FILE saves them, with figures")]
 
 
+def _study_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "index" in result:
+        yield "run", result["run"]
+        return
+    states = (f"{result[x]} {x}" for x in ("done", "failed", "unfinished") if result[x])
+    yield "jobs", f"{result['jobs']}: {', '.join(states)}"
+    for method, x in sorted(result["methods"].items(), key=lambda x: -x[1]["value"])[:20]:
+        yield "IQM", f"{estimate(x, 'value')}  {method}"
+    yield from ((name, result[name]) for name in ("study", "report") if result[name])
+
+
+def _analysis_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for row in result["snapshots"]:
+        yield "step", f"{row['steps']:,}, from {row['samples']:,} samples"
+        for name, x in row.get("surfaces", {}).items():
+            shares = f"ruggedness {share(x['ruggedness'])}, error up to {x['largest_error']:.1%}"
+            yield f"  {name}", f"range {x['range']:.4g}, of which {shares}"
+        yield from ((f"  {x}", cosine(row[x])) for x in ("policy", "value", "total") if x in row)
+    yield from ((name, result[name]) for name in ("file", "report") if result[name])
+
+
 def _headline(result: Mapping[str, Any]) -> str:
     return _estimate(result, "score" if "score" in result else "return")
 
@@ -105,7 +130,7 @@ def _estimate(result: Mapping[str, Any], name: str) -> str:
 
 
 def _task_table(tasks: Mapping[str, Any]) -> str:
-    line = "{:<20}{:>12}{:>9}  {:<22}{}".format
+    line = "{:<22}{:>12}{:>9}  {:<22}{}".format
     rows = [line("task", "observations", "actions", "by default", "")]
     for name, x in tasks.items():
         sizes, default = (
@@ -113,6 +138,7 @@ def _task_table(tasks: Mapping[str, Any]) -> str:
             f"{x['algo']}, {x['steps']:,} steps",
         )
         rows.append(line(name, *sizes, default, x["description"]))
-    missing = [x["missing"] for x in tasks.values() if "missing" in x][:1]
+    missing = [x["missing"] for x in tasks.values() if "missing" in x]
+    missing = list({x.partition("`")[2]: x for x in missing}.values())  # one for each extra
     others = "Any other Gymnasium or MyoSuite id works too, also as module:Id."
     return "\n".join([*rows, "", *missing, others])

@@ -1,5 +1,6 @@
 """The one loop over a learner: budget, log, evaluation, checkpoints and stopping."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -91,12 +92,17 @@ class Driver:
         by_time = self.ledger.seconds / (60 * minutes) if minutes else 0.0
         return min(1.0, max(self.spent / steps if steps else 0.0, by_time))
 
-    def train(self, show: Callable[[Status], None]) -> None:
-        """Spend the budget. On Ctrl-C or SIGTERM, save and then let the signal take effect."""
+    def train(self, show: Callable[[Status], None], until: float = math.inf) -> None:
+        """Spend the budget, or as much as time allows. `until` is by `time.monotonic()`.
+
+        On Ctrl-C or SIGTERM, save and then let the signal take effect.
+        """
         with deferred_signals() as signals:
             self._prepare_folder()
             while self.progress() < 1 and not signals:
                 self._advance(show)
+                if time.monotonic() > until:
+                    break
             self._save()
 
     def result(self) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def play(
             if not np.isfinite(outputs["action"]).all():
                 raise TrainingError(f"The policy's action is not finite at step {t} of an episode.")
             body = look(outputs["action"]) if look else {}
-            step = task.step(disturb(outputs["action"]))
+            step = task.carry_out(policy.stages, outputs, disturb(outputs["action"]))
             counted, ending = running & step.valid, running & step.ended
             if watch:
                 told = _signals(task, observation, outputs, step) | body
@@ -113,7 +113,7 @@ def _signals(
     seen = task.observations.names
     signals = {"observation": Signal(seen, observation[:, : len(seen)])}
     for name, values in outputs.items():
-        is_action = name in ("action", "decoded" if "decoded" in outputs else "sample")
+        is_action = name in ("action", "target", "decoded" if "decoded" in outputs else "sample")
         columns = task.actions.names if is_action else [str(i) for i in range(values.shape[1])]
         signals[name] = Signal(columns, values)
     return signals | {

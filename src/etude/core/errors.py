@@ -20,6 +20,10 @@ class MissingExtraError(UsageError):
     """An optional package is not installed."""
 
 
+class BusyError(UsageError):
+    """Another process is writing a run."""
+
+
 class TrainingError(EtudeError, RuntimeError):
     """Learning cannot go on. The last checkpoint is intact."""
 

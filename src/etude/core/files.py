@@ -7,6 +7,7 @@ Policies, recordings and checkpoints share one container: a safetensors file who
 import json
 import os
 import tomllib
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,6 +28,8 @@ VERSIONS = {
     "chunk": 1,
     "config": 1,
     "result": 1,
+    "analysis": 1,
+    "study": 1,
 }
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 PARTIAL = ".partial"
@@ -49,7 +52,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Replace `path` in one step, once all of `data` is on the disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}{PARTIAL}")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

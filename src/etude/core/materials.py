@@ -5,10 +5,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from etude.core.policy import Policy
+from etude.core.settings import REPRESENTATIONS
 from etude.core.synergies import Synergies
 
 KINDS: dict[str, Any] = {"actions": Synergies, "projection": Synergies, "expert": Policy}
 """The settings that name a file, and what is in it."""
+
+
+def files_named(settings: Mapping[str, Any]) -> list[str]:
+    """Those of the settings that are given as files, or as what a file would hold."""
+    given = (name for name in KINDS if settings.get(name) is not None)
+    return [x for x in given if x != "actions" or str(settings[x]).lower() not in REPRESENTATIONS]
 
 
 def stored_name(name: str) -> str:
@@ -20,14 +27,16 @@ class Materials(NamedTuple):
     actions: Synergies | None = None
     projection: Synergies | None = None
     expert: Policy | None = None
+    controller: Any = None
+    """For position or velocity actions. It is rebuilt from the gains in the settings."""
 
     def save(self, folder: Path) -> None:
-        for name, material in self._asdict().items():
-            if material is not None:
+        for name in KINDS:
+            if (material := getattr(self, name)) is not None:
                 material.save(folder / stored_name(name))
 
     @classmethod
     def load(cls, folder: Path, config: Mapping[str, Any]) -> "Materials":
         """Those that a run's config names, from the run's copies."""
-        named = [name for name in KINDS if config.get(name)]
+        named = files_named(config)
         return cls(**{x: KINDS[x].load(folder / stored_name(x)) for x in named})

@@ -9,7 +9,7 @@ import numpy as np
 from etude.core.errors import UsageError, unknown
 from etude.core.files import PathLike, read_arrays, reading, write_arrays
 from etude.core.spaces import Actions, Observations
-from etude.core.stages import KINDS, Stage, memory_size, run_stages
+from etude.core.stages import KINDS, Stage, memory_size, needs_task, run_stages
 from etude.core.task import Task
 from etude.numerics.arrays import Array
 
@@ -39,6 +39,12 @@ class Policy:
         self, observation: Any, memory: Array, rng: np.random.Generator | None = None
     ) -> tuple[Array, Array]:
         """Act on one observation or a batch: deterministically, or exploring if given `rng`."""
+        if needs_task(self.stages):
+            raise UsageError(
+                "This policy's controller acts at every physics step, so it runs only inside its "
+                "task: in eval, record and video. To use one elsewhere, train it with feedback "
+                '"control".'
+            )
         columns = self.observations.flatten(observation)
         expected = (*columns.shape[:-1], memory_size(self.stages))
         if np.shape(memory) != expected:

@@ -17,7 +17,7 @@ import numpy as np
 import tomli_w
 
 from etude.core import files
-from etude.core.errors import UsageError
+from etude.core.errors import BusyError, UsageError
 from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.numerics.arrays import Array
@@ -98,6 +98,9 @@ class Run:
         found = sorted((self.path / "snapshots").glob("[0-9]" * 12 + ".safetensors"))
         return {int(file.stem): file for file in found}
 
+    def analysis_file(self, kind: str) -> Path:
+        return self.path / "analysis" / f"{kind}.json"
+
     def snapshot_file(self, steps: int) -> Path:
         return self.path / "snapshots" / f"{steps:012d}.safetensors"
 
@@ -129,7 +132,7 @@ class Run:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise UsageError(
+                raise BusyError(
                     f"Another process is writing {self.path}. Wait for it, or choose another --out."
                 ) from None
             except OSError as error:

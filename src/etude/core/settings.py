@@ -14,6 +14,9 @@ from typing import Any, Literal
 
 from etude.core.errors import UsageError, unknown
 
+REPRESENTATIONS = ("torque", "position", "velocity")
+"""What `actions` may be, other than a synergy file."""
+
 
 def setting(
     default: Any, help: str, low: float = -math.inf, high: float = math.inf, strict: bool = False
@@ -78,9 +81,11 @@ def checked(name: str, value: Any, kind: Any, low: float, high: float, strict: b
         if not isinstance(value, Mapping):
             raise UsageError(f"{name} must be a table of names and values, not {value!r}.")
         return {key: checked(key, item, options[1], low, high) for key, item in value.items()}
-    if kind is str:
-        if not isinstance(value, str):
-            raise UsageError(f"{name} must be text, not {value!r}.")
+    if kind in (str, bool):
+        if not isinstance(value, kind):
+            raise UsageError(
+                f"{name} must be {'text' if kind is str else 'true or false'}, not {value!r}."
+            )
         return value
     return _number(name, value, kind, low, high, strict)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etude.core.spaces import Actions
-from etude.numerics import layers, orbit
+from etude.numerics import layers, orbit, servo
 from etude.numerics.arrays import Array, Namespace, Weights
 from etude.numerics.exploration import EXPLORATIONS
 from etude.numerics.factorisation import activations_of
@@ -32,6 +32,8 @@ class Kind(NamedTuple):
     apply: Callable[[Namespace, Stage, Array, Array, Any], tuple[Array, Array]]
     """(xp, stage, input, own memory, generator or None) to (output, own memory)."""
     memory_size: Callable[[Stage], int] = lambda stage: 0
+    observes: bool = False
+    """Its input is a pair: that of the whole chain, and the output of the stage before."""
 
 
 def _plain(function: Callable[[Namespace, Stage, Array], Array]) -> Kind:
@@ -84,13 +86,23 @@ def _decode(xp: Namespace, stage: Stage, x: Array) -> Array:
     return (mix + x[..., count:] if x.shape[-1] > count else mix).astype(x.dtype)
 
 
+def _aim(xp: Namespace, stage: Stage, x: Array) -> Array:
+    x, limit = xp.tanh(x) if stage.settings["squash"] else x, stage.arrays["limit"]
+    return xp.minimum(xp.maximum(stage.arrays["scale"] * x, -limit), limit)
+
+
+def _servo(xp: Namespace, stage: Stage, x: tuple[Array, Array]) -> Array:
+    joints = servo.read_joints(xp, stage.arrays, x[0])
+    return servo.command(xp, stage.arrays, stage.settings, x[1], joints, joints)
+
+
 KINDS = {
     "select": _plain(_select),
     "normalise": _plain(_normalise),
     "dense": _plain(_dense),
     "lstm": Kind(
         lambda xp, stage, x, memory, rng: layers.lstm(xp, stage.arrays, x, memory),
-        lambda stage: 2 * len(stage.arrays["recurrent"]),
+        lambda stage: 2 * stage.arrays["recurrent"].shape[-2],
     ),
     "baoding": Kind(
         lambda xp, stage, x, memory, rng: orbit.features(xp, stage.arrays, x, memory),
@@ -98,6 +110,8 @@ KINDS = {
     ),
     "explore": Kind(_explore),
     "bound": _plain(_bound),
+    "aim": _plain(_aim),
+    "servo": _plain(_servo)._replace(observes=True),
     "encode": _plain(_encode),
     "decode": _plain(_decode),
     "shift": _plain(lambda xp, stage, x: x + stage.settings["by"]),
@@ -119,6 +133,11 @@ def last_stage(actions: Actions, squash: bool) -> Stage:
     if actions.discrete:
         return Stage("action", "shift", {"by": actions.low[0]}, {})
     return bounding_stage("action", actions.low, actions.high, squash)
+
+
+def needs_task(stages: Sequence[Stage]) -> bool:
+    """Whether the chain ends in a controller that acts again at every physics step."""
+    return stages[-1].settings.get("feedback") == "physics"
 
 
 def apply_stage(stage: Stage, x: Array) -> Array:
@@ -147,9 +166,10 @@ def run_stages(
     rng: np.random.Generator | None = None,
 ) -> tuple[dict[str, Array], Array]:
     """One step through a chain. Returns every stage's output, by name, and the next memory."""
-    outputs, remembered = {}, []
+    outputs, remembered, first = {}, [], x
     for stage, own in with_memory(stages, memory):
-        x, own = KINDS[stage.kind].apply(xp, stage, x, own, rng)
+        kind = KINDS[stage.kind]
+        x, own = kind.apply(xp, stage, (first, x) if kind.observes else x, own, rng)
         outputs[stage.name] = x
         if own.shape[-1]:
             remembered.append(own)

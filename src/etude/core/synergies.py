@@ -106,7 +106,8 @@ class Synergies:
         with reading(Path(path), "synergies"):
             fields: dict[str, Any] = {x: header[x] for x in _DESCRIPTION} | {"encoder": None}
             fields |= arrays
-            loaded = cls(**fields | {"names": tuple(header["names"])})
+            fields["names"] = tuple(header["names"])
+            loaded = cls(**fields)
             if not all(np.isfinite(array).all() for array in arrays.values()):
                 raise ValueError("it holds numbers that are not finite")
             loaded.decode(loaded.encode(loaded.spread[0])).reshape(len(loaded.names))

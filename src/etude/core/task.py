@@ -1,7 +1,8 @@
 """Task: copies of a body and its goal, stepped together on arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from etude.core.errors import RenderError, TrainingError, UsageError, unknown
 from etude.core.settings import checked
 from etude.core.spaces import Actions, Observations
-from etude.core.stages import Stage
+from etude.core.stages import Stage, needs_task
+from etude.numerics import servo
 from etude.numerics.arrays import Array
+from etude.numerics.servo import Joints
 
 
 class Step(NamedTuple):
@@ -94,6 +97,8 @@ class Task(ABC):
     """The most steps in an episode, if known."""
     dt: float | None = None
     """Seconds in a step, if known."""
+    speed_limit: float = np.inf
+    """Joint velocities are observed only up to this."""
     scored: bool = False
     practice_physics: str | None = None
     """What `practise` switches to, in words, if the task has cheaper physics."""
@@ -112,6 +117,10 @@ class Task(ABC):
         """Measures of the last step, for each copy, that a shaped reward may weigh."""
         self.shaping: dict[str, float] = {}
         """Their weights; see `core.shaping`."""
+        self.applied: Array = None
+        """A built-in task's last action; under `feed_back`, a constant one of equal effort."""
+        self.commands: Array = None
+        """Under `feed_back`, those of each physics step: (steps, copies, motors)."""
 
     def declare(self, offered: Mapping[str, Parameter]) -> None:
         """Offer these parameters, for a task that learns of them only once it is made."""
@@ -163,6 +172,24 @@ class Task(ABC):
             raise UsageError(
                 f"{self.name} has no cheaper physics to practise on; set practice = 0."
             )
+
+    def feed_back(self, law: Callable[[Joints, Joints], Array] | None) -> None:
+        """In the next step only, let law(joints at its start, joints now) command the motors at
+        every physics step."""
+        raise UsageError(
+            f"{self.name} steps its own physics, so no controller can act between its steps. Use a "
+            'built-in task, or set feedback to "control".'
+        )
+
+    def carry_out(
+        self, stages: Sequence[Stage], outputs: Mapping[str, Array], action: Array
+    ) -> Step:
+        """Step with a chain's action, perhaps disturbed, and any feedback that it asks for."""
+        if needs_task(stages):
+            last, disturbance = stages[-1], action - outputs["action"]
+            law = partial(servo.command, np, last.arrays, last.settings, outputs["target"])
+            self.feed_back(lambda start, now: law(start, now) + disturbance)
+        return self.step(action)
 
     def save(self) -> dict[str, Any] | None:
         """A copy of the whole state as a tree, or None if the simulator does not allow it."""

@@ -48,7 +48,7 @@ class Gaussian:
         return linear(weights, h)
 
     def noise(self, rng: np.random.Generator, weights: Weights, batch: tuple[int, ...]) -> Array:
-        return rng.standard_normal((*batch, len(weights["bias"])), np.float32)
+        return rng.standard_normal((*batch, weights["bias"].shape[-1]), np.float32)
 
     def sample(self, xp: Namespace, weights: Weights, h: Array, noise: Array) -> Array:
         return self.mode(xp, weights, h) + xp.exp(self.log_sd(xp, weights, h)) * noise
@@ -116,7 +116,7 @@ class Lattice:
         return linear(weights, h)
 
     def noise(self, rng: np.random.Generator, weights: Weights, batch: tuple[int, ...]) -> Array:
-        return rng.standard_normal((*batch, sum(weights["weight"].shape)), np.float32)
+        return rng.standard_normal((*batch, sum(weights["weight"].shape[-2:])), np.float32)
 
     def sample(self, xp: Namespace, weights: Weights, h: Array, noise: Array) -> Array:
         (v, u), n = self.variances(xp, weights, h), h.shape[-1]
@@ -159,7 +159,7 @@ class Categorical:
         return self.sample(xp, weights, h, 0.0)
 
     def noise(self, rng: np.random.Generator, weights: Weights, batch: tuple[int, ...]) -> Array:
-        return rng.gumbel(size=(*batch, len(weights["bias"])))
+        return rng.gumbel(size=(*batch, weights["bias"].shape[-1]))
 
     def sample(self, xp: Namespace, weights: Weights, h: Array, noise: Array) -> Array:
         return xp.argmax(linear(weights, h) + noise, -1, keepdims=True).astype(h.dtype)

@@ -44,3 +44,10 @@ def mean_interval(values: Array) -> tuple[float, float]:
     else:
         half = stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)
     return float(mean - half), float(mean + half)
+
+
+def rising(values: Array) -> Array:
+    """The nearest curve that never falls, in least squares."""
+    from scipy.optimize import isotonic_regression
+
+    return isotonic_regression(values).x if len(values) else np.empty(0)

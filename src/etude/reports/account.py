@@ -42,7 +42,12 @@ def _help(config: Mapping[str, Any], result: Mapping[str, Any]) -> Iterator[str]
         if noisy := result.get("expert", {}).get("with_noise"):
             name = "score" if "score" in noisy else "return"
             yield f"Under the noise, the teacher's {name} is {estimate(noisy, name)}."
-    if "actions" in config:
+    if "targets" in config:
+        yield (
+            f"It gives {config['targets']} {config['actions']} targets to a controller that "
+            f"acts at every {config['feedback']} step."
+        )
+    if "residual" in config:
         residual = f", with a residual of up to {config['residual']:g}" * bool(config["residual"])
         yield f"It acts through synergies{residual}."
     if "projection" in config:

@@ -13,7 +13,22 @@ def estimate(result: Mapping[str, Any], name: str) -> str:
     return format(result[name], digits) + (f" ({interval})" if interval else "")
 
 
+def rounded(value: float) -> str:
+    return format(value, ",.0f" if abs(value) >= 100 else ".3g")
+
+
+def share(value: float | None) -> str:
+    return "unresolved" if value is None else f"{value:.1%}"
+
+
 def stage_starts(log: Mapping[str, Any]) -> list[float]:
     """When each stage began. Unlike the result, the log also serves a run that has not finished."""
     spent, stage = next(iter(log.values())), log["stage"]
     return [0, *spent[:-1][stage[1:] > stage[:-1]]]
+
+
+def cosine(found: Mapping[str, Any]) -> str:
+    low, high = found["interval"]
+    if found["cosine"] is None:
+        return f"unresolved (under {high:.2g})"
+    return f"{found['cosine']:.3f} ({low:.3f} to {high:.3f})"

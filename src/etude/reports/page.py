@@ -16,6 +16,7 @@ HEALTH = {
     "shaped_return": "A training episode's sum of the shaped reward, which the learner follows.",
     "length": "Steps in a training episode.",
     "diverged": "Share of episodes in which the simulation blew up. It should stay at 0.",
+    "saturated": "Share of the motors' commands that were at their limit.",
     "entropy": "How widely the policy explores, in nats.",
     "kl": "How far an update moves the policy. Well above 0.05, lower learning_rate or epochs.",
     "clipped": "Share of samples at the edge of the trust region; 0.1 to 0.3 is usual.",
@@ -27,7 +28,9 @@ HEALTH = {
 }
 
 
-def run_page(run: Run, motion: Mapping[str, Recording], footage: Callable[[], bytes]) -> str:
+def run_page(
+    run: Run, motion: Mapping[str, Recording], footage: Callable[[], bytes], controller: str
+) -> str:
     """`footage` gives the video, or raises RenderError. It is called last, as it may wait."""
     config, actions = run.config, run.materials.actions
     curves, plots, health = _curves([run]), _motion(motion), _health([run])
@@ -46,6 +49,7 @@ def run_page(run: Run, motion: Mapping[str, Recording], footage: Callable[[], by
         f"<h2>From novice to expert</h2>{video}{plots}",
         curves,
         *(["<h2>The synergies that it acts through</h2>", *sections(actions)] if actions else ()),
+        controller,
         _curriculum(run),
         health,
         "<h2>Settings</h2><details><summary>config.toml</summary>",

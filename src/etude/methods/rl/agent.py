@@ -11,11 +11,12 @@ from etude.core.learner import Samples
 from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds, generator
+from etude.core.settings import REPRESENTATIONS
 from etude.core.shaping import shaped_reward
-from etude.core.stages import KINDS, Stage, memory_size, run_stages
+from etude.core.stages import KINDS, Stage, memory_size, needs_task, run_stages
 from etude.core.task import Step, Task
 from etude.core.trees import leaves, to_numpy
-from etude.methods.rl.controls import Controls, SynergyControls
+from etude.methods.rl.controls import controls_for
 from etude.methods.rl.networks import Network, hidden_stages
 from etude.methods.rl.projection import Projection
 from etude.methods.rl.settings import AgentSettings
@@ -87,11 +88,7 @@ class Agent:
     ) -> None:
         self.task, self.settings, self.persistence = task, settings, persistence
         self.teacher = Teacher(materials.expert, task) if materials.expert else None
-        self.controls = (
-            SynergyControls(task, squash, materials.actions, settings)
-            if materials.actions
-            else Controls(task, squash)
-        )
+        self.controls = controls_for(task, squash, materials, settings)
         self.sight = Sight(task, settings.features == "derived")
         self.width = len(self.sight.names) + len(task.privileged)
         self.length = settings.rollout_length(task.copies)
@@ -102,6 +99,7 @@ class Agent:
         """Where the policy's columns are among the critic's."""
         headlines = ("return", *["score"] * task.scored, *["shaped_return"] * settings.shaped)
         self.metrics = (*headlines, "length", "diverged")
+        self.metrics += ("saturated",) * (settings.actions in REPRESENTATIONS)
 
         width = len(everything) + len(task.actions.names) + memory + max(settings.hidden, default=0)
         require_room(16 * width * task.copies * self.length, "A rollout", "envs or rollout")
@@ -120,6 +118,13 @@ class Agent:
         )
         head = self.exploration.init(rng, features, size, settings.sd)
         head["bias"] += self.controls.rest
+        if (self.controls.spread != 1).any():
+            if kind != "gaussian":
+                raise UsageError(
+                    "Lattice noise has no scale for each motor, so `like_torque` must name "
+                    "both exploration and step-size, or neither."
+                )
+            head["log_sd"] += np.log(self.controls.spread)
         head |= projection.head if projection else {}
         stages.append(Stage("sample", "explore", {"exploration": kind}, head))
         self.network = Network(stages, projection.frozen if projection else None)
@@ -196,19 +201,23 @@ class Agent:
         if before.progress is not None:
             before = before._replace(progress=max(before.progress, progress))
         stages, shown = self.acting(weights, before), len(self.sight.names)
-        advice, advised = before.advice, []
+        fed_back = needs_task(stages)
+        advice, advised, applied = before.advice, [], []
         memory, sight_memory = before.memory, before.sight_memory
         drift = Drift(before.rng, self.persistence, before.noise)
         chance: Any = drift if self.persistence else before.rng
         observations, samples, rewards, steps = [before.observation], [], [], []
         for _ in range(self.length):
             outputs, memory = run_stages(np, stages, observations[-1][:, :shown], memory, chance)
-            step = self.task.step(outputs["action"])
+            step = self.task.carry_out(stages, outputs, outputs["action"])
+            applied.append(self.task.commands if fed_back else outputs["action"])
             if self.teacher and advice:
                 advised.append(advice.action)
                 advice = self.teacher.follow(advice, step.observation, step.ended)
             step, sight_memory = self.sight.follow(step, sight_memory)
-            rewards.append(shaped_reward(self.task, outputs["action"], step))
+            rewards.append(
+                shaped_reward(self.task, self.task.applied if fed_back else applied[-1], step)
+            )
             if memory.size:
                 memory[step.ended] = 0
             observations.append(step.observation)
@@ -222,9 +231,12 @@ class Agent:
             *(np.array(rewards), all_.terminated, all_.ended, all_.valid),
         )
         if advised:
-            commands = self.controls.commands(np.concatenate(advised), before.progress)
+            seen = np.concatenate(observations[:-1])[:, :shown]
+            commands = self.controls.commands(np.concatenate(advised), seen, before.progress)
             rollout = rollout._replace(advice=commands.reshape(rollout.sample.shape).astype("f"))
         after, measured = self._account(before._replace(advice=advice), rollout, all_)
+        if "saturated" in self.metrics:
+            measured["saturated"] = np.abs(self.task.actions.scaled(np.array(applied))) > 1 - 1e-5
         after = after._replace(
             observation=observations[-1], memory=memory, sight_memory=sight_memory, noise=drift.last
         )
@@ -262,7 +274,7 @@ class Agent:
                 f"episodes by step {after.steps:,}. None of those steps was learned from. Make the "
                 "model stable: a shorter time step, softer gains or narrower action bounds."
             )
-        return after, {name: measured[name] for name in self.metrics}
+        return after, {name: measured[name] for name in self.metrics if name in measured}
 
 
 def reward_unit(paid: Moments) -> float:

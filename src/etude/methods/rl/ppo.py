@@ -46,6 +46,27 @@ class Sequences(NamedTuple):
     targets: tuple[Array, ...]
 
 
+class Lesson(NamedTuple):
+    """A rollout, made ready to learn from."""
+
+    policy: Sequences
+    critic: Sequences
+    after: Experience
+    critic_memory: Array
+    measured: Samples
+
+
+def as_sequences(data: Sequences) -> Sequences:
+    """From (T, copies, ...) to (span, sequences, ...)."""
+    rows = len(data.memory)
+
+    def cut(x: Array) -> Array:
+        x = x.reshape(rows, len(x) // rows, *x.shape[1:]).swapaxes(0, 1)
+        return x.reshape(len(x), rows * x.shape[2], *x.shape[3:])
+
+    return jax.tree.map(cut, data)
+
+
 class PPO:
     unit = "steps"
 
@@ -77,6 +98,24 @@ class PPO:
         )
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
+        lesson, settings = self.experience(state, progress), self.settings
+        after = lesson.after
+        advised = (
+            self.agent.controls.gains(after.progress),
+            np.float32(settings.heed(after.progress)),
+        )
+        order, rate = self.minibatches(after.rng), np.float32(settings.rate(progress))
+        (policy, policy_health), (critic, critic_health) = together(
+            self.threads,
+            lambda: self._fit_policy(state.policy, lesson.policy, order, rate, *advised),
+            lambda: self._fit_critic(state.critic, lesson.critic, order, rate),
+        )
+        require_finite({"policy": policy.weights, "critic": critic.weights}, after.steps)
+        next_state = State(policy, critic, lesson.critic_memory, after)
+        return next_state, lesson.measured | to_numpy(policy_health | critic_health)
+
+    def experience(self, state: State, progress: float) -> Lesson:
+        """Gather a rollout, and work out its advantages and values."""
         agent, settings, before = self.agent, self.settings, state.experience
         after, rollout, measured = agent.collect(state.policy.weights, before, progress)
         _, sample, _, reward, terminated, ended, valid, advice = rollout
@@ -124,17 +163,8 @@ class PPO:
 
         targets = (sample, log_prob, advantage * (not settings.imitating(after.progress)), advice)
         for_policy = Sequences(visible, memory[:-1], ended, valid, targets)
-        lesson = agent.controls.gains(after.progress), np.float32(settings.heed(after.progress))
         for_critic = Sequences(inputs, critic_memory[:-1], ended, valid, (target,))
-        order, rate = self.minibatches(after.rng), np.float32(settings.rate(progress))
-        (policy, policy_health), (critic, critic_health) = together(
-            self.threads,
-            lambda: self._fit_policy(state.policy, for_policy, order, rate, *lesson),
-            lambda: self._fit_critic(state.critic, for_critic, order, rate),
-        )
-        require_finite({"policy": policy.weights, "critic": critic.weights}, after.steps)
-        next_state = State(policy, critic, critic_memory[-1], after)
-        return next_state, measured | to_numpy(policy_health | critic_health)
+        return Lesson(for_policy, for_critic, after, critic_memory[-1], measured)
 
     def minibatches(self, rng: np.random.Generator) -> Array:
         """(gradient steps, sequences in each). Sequences that do not fill one sit an epoch out."""
@@ -199,20 +229,14 @@ class PPO:
         data: Sequences,
         order: Array,
         rate: Array,
-        *lesson: Array,
+        *advised: Array,
     ) -> tuple[Trained, Samples]:
         """One gradient step for each row of `order`."""
-        rows = len(data.memory)
-
-        def cut(x: Array) -> Array:  # (T, copies, ...) to (span, sequences, ...)
-            x = x.reshape(rows, len(x) // rows, *x.shape[1:]).swapaxes(0, 1)
-            return x.reshape(len(x), rows * x.shape[2], *x.shape[3:])
-
-        data = jax.tree.map(cut, data)
+        data = as_sequences(data)
 
         def update(trained: Trained, chosen: Array) -> tuple[Trained, Samples]:
             batch = jax.tree.map(lambda x: x[:, chosen], data)
-            gradient, health = jax.grad(loss, has_aux=True)(trained.weights, batch, *lesson)
+            gradient, health = jax.grad(loss, has_aux=True)(trained.weights, batch, *advised)
             return self.adam.step(trained, gradient, rate), health
 
         return jax.lax.scan(update, trained, order)

@@ -40,7 +40,7 @@ class Projection:
             raise UsageError("A projection is linear, and NMF is not. Use --method pca or ica.")
         self.encoder = components.encoder
         if signal == "action":
-            if self.after != layers[-1] or settings.actions:
+            if self.after != layers[-1] or settings.actions not in (None, "torque"):
                 raise UsageError(
                     "Components of the action go at the end of a network that drives the actuators "
                     "itself. Leave projection_after and actions unset, or use a hidden layer's."
@@ -67,7 +67,7 @@ class Projection:
         if len(weight) != inputs:
             raise UsageError(
                 f"The projection is of {len(weight)} values of {self.components.signal!r}, but "
-                f"this policy's {self.after} has {inputs}. Give that layer the same width, or choose "
-                "another with projection_after."
+                f"this policy's {self.after} has {inputs}. Give that layer the same width, or "
+                "choose another with projection_after."
             )
         return [linear_stage("projection", weight, bias)]

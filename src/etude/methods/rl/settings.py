@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from etude.core.errors import UsageError
-from etude.core.settings import RunSettings, setting
+from etude.core.settings import REPRESENTATIONS, RunSettings, setting
 
+_OF_CONTROLLERS = ("targets", "feedback", "stiffness", "damping", "gain_scale", "like_torque")
 WIDEST_SD = 0.48
 """A Gaussian of this sd has the entropy of uniform noise on [-1, 1]."""
 
@@ -30,7 +31,21 @@ class AgentSettings(RunSettings):
     critic_sees: Literal["all", "policy"] = setting(
         "all", "Whether the critic also sees hidden and privileged observations."
     )
-    actions: str | None = setting(None, "A synergy file: act through these, not on each actuator.")
+    actions: str | None = setting(
+        None,
+        "torque, position or velocity control of joint motors; or a synergy file to act through.",
+    )
+    targets: Literal["absolute", "relative"] | None = setting(
+        None, "Across the joint's range, or from where it is; if unset, relative for position only."
+    )
+    feedback: Literal["control", "physics"] = setting(
+        "control", "The controller acts at each of these steps."
+    )
+    stiffness: tuple[float, ...] = setting((), "Its gains on position; tuned, if unset.", 0)
+    damping: tuple[float, ...] = setting((), "Its gains on velocity; tuned, if unset.", 0)
+    gain_scale: float = setting(
+        1.0, "Multiplies its frequency: damping by this, stiffness by the square.", 0, 100, True
+    )
     residual: float = setting(
         0.0, "With synergies, a direct path that opens to this share of half the range.", 0, 2
     )
@@ -72,6 +87,10 @@ class AgentSettings(RunSettings):
     def rate(self, progress: float) -> float:
         return self.learning_rate * (1 - progress * (1 - self.final_rate))
 
+    @property
+    def servoed(self) -> bool:
+        return self.actions in ("position", "velocity")
+
     def residual_at(self, progress: float) -> float:
         return self.residual * min(
             1.0, progress / self.residual_opens if self.residual_opens else 1
@@ -89,6 +108,12 @@ class AgentSettings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if str(self.actions).lower() in REPRESENTATIONS:
+            object.__setattr__(self, "actions", str(self.actions).lower())
+        if self.servoed and self.targets is None:
+            # Noise across a joint's whole range makes a stiff controller bang-bang.
+            usual = "relative" if self.actions == "position" else "absolute"
+            object.__setattr__(self, "targets", usual)
         if self.projection and self.bottleneck:
             raise UsageError(
                 "A policy has one projection. Give projection or bottleneck, not both."
@@ -99,7 +124,13 @@ class AgentSettings(RunSettings):
         rules = (
             (discrete, ("exploration", "sd", "eval_noise"), "the actions are discrete"),
             (not self.residual, ("residual_opens",), "there is no residual"),
-            (not self.actions, ("residual",), "no synergies are given as actions"),
+            (not self.servoed, _OF_CONTROLLERS, "actions is not position or velocity"),
+            (self.actions == "velocity", ("stiffness",), "velocity control has only damping"),
+            (
+                self.actions in (None, *REPRESENTATIONS),
+                ("residual",),
+                "no synergies are given as actions",
+            ),
             (not self.projection, ("projection_weights",), "there is no projection file"),
             (not (self.projection or self.bottleneck), ("projection_after",), "there is none"),
             (not self.expert, ("imitation", "guidance"), "there is no expert"),
@@ -116,6 +147,9 @@ class PPOSettings(AgentSettings):
     clip: float = setting(0.2, "Trust region on the probability ratio.", 0, 10, strict=True)
     entropy_bonus: float = setting(0.0, "Weight of the policy's entropy in its objective.", 0)
     max_grad_norm: float = setting(0.5, "Limit on each network's gradient.", 0, strict=True)
+    like_torque: tuple[Literal["initial-policy", "exploration", "step-size", "limits"], ...] = (
+        setting((), "Ingredients of a controller to make as they are in torque control.")
+    )
     memory: int = setting(64, "Units in the LSTM.", 1, 2048)
     sequence: int = setting(16, "Steps that the LSTM's gradient flows back through.", 1)
 

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from etude.core.errors import UsageError
 from etude.core.policy import Policy
+from etude.core.stages import needs_task
 from etude.core.task import Task
 from etude.numerics.arrays import Array
 
@@ -20,6 +22,11 @@ class Teacher:
 
     def __init__(self, expert: Policy, task: Task) -> None:
         expert.require_fit(task)
+        if needs_task(expert.stages):
+            raise UsageError(
+                "This expert's controller acts at every physics step, so it has no one action to "
+                'teach. Use an expert that was trained with feedback "control".'
+            )
         self.expert = expert
 
     def begin(self, observation: Array) -> Advice:

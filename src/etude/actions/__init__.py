@@ -1,0 +1,1 @@
+"""Position and velocity control of a body's joint motors."""

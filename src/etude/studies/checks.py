@@ -1,0 +1,67 @@
+"""Trying a study's settings on their tasks, before any run starts."""
+
+import hashlib
+import json
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from etude.api.configuration import new_plan
+from etude.api.materials import gather
+from etude.api.sitting import Sitting
+from etude.bodies.catalogue import recommended
+from etude.core.errors import UsageError
+from etude.core.materials import files_named
+from etude.numerics.servo import GAINS
+from etude.studies.design import Design, Trial
+
+
+class Checker:
+    """Use it in the study file's folder."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._files: dict[str, tuple[Any, str]] = {}
+        self._rehearsed: set[str] = set()
+
+    def loaded(self, trial: Trial) -> tuple[dict[str, Any], str]:
+        """The trial's settings with each file's contents in its place, and a digest of those."""
+        settings, digest = trial.settings, ""
+        try:
+            for name in files_named(settings):
+                settings[name], code = self._file(name, settings[name])
+                digest += code
+            given = gather(settings).given
+            plan = new_plan(trial.task, recommended(trial.task, given.get("preset")), given)
+            plan.refuse_idle(given, discrete=False)
+            if plan.algo != "ppo" and any(x.kind == "gradients" for x, _ in self.design.analyses):
+                raise UsageError(f"[analyze.gradients] needs algo ppo, not {plan.algo}.")
+        except UsageError as error:
+            raise trial.blamed(error) from error
+        return settings, digest
+
+    def _file(self, name: str, source: Any) -> tuple[Any, str]:
+        if (key := f"{name} {source}") not in self._files:
+            material = getattr(gather({name: source}).materials, name)
+            with tempfile.TemporaryDirectory() as folder:
+                material.save(copy := Path(folder, "copy"))
+                self._files[key] = material, hashlib.sha256(copy.read_bytes()).hexdigest()
+        return self._files[key]
+
+    def rehearse(self, trial: Trial, settings: dict[str, Any]) -> None:
+        """Build the task and the learner, unless that was done with only other real numbers."""
+        coarse = {k: bool(x) if isinstance(x, float) else x for k, x in trial.settings.items()}
+        if (
+            key := json.dumps([trial.task, coarse], sort_keys=True, default=str)
+        ) in self._rehearsed:
+            return
+        self._rehearsed.add(key)
+        untuned = GAINS.get(str(settings.get("actions")).lower(), ())
+        settings = dict.fromkeys(untuned, 1.0) | settings
+        try:
+            with ExitStack() as stack:
+                Sitting.new(stack, trial.task, settings, time.monotonic())
+        except UsageError as error:
+            raise trial.blamed(error) from error

@@ -1,0 +1,167 @@
+"""One job, as a worker does it: in the study's own folder, or on a machine that shares no files."""
+
+import hashlib
+import json
+import math
+import os
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from etude.api.configuration import stored_plan
+from etude.api.diagnosing import Request, diagnose
+from etude.api.playing import eval
+from etude.api.sitting import Sitting
+from etude.core.errors import BusyError, EtudeError, UsageError
+from etude.core.files import PARTIAL, VERSIONS, write_bytes, write_json
+from etude.core.run import Run
+
+Parcel: TypeAlias = dict[str, bytes]
+"""Files by their paths within a folder."""
+
+SHIFT_SECONDS = 300.0
+"""A remote run comes home this often, so that a study that is stopped loses no more."""
+MAX_PARCEL_BYTES = 2e8
+_ONE_AT_A_TIME = threading.Lock()
+"""A worker's threads share its folder, its modules and its libraries' settings."""
+_HOME: dict[str, tempfile.TemporaryDirectory[str]] = {}
+
+
+class Order(NamedTuple):
+    task: str
+    settings: dict[str, Any]
+    analyses: tuple[Request, ...]
+
+
+def analysis_of(run: Run, request: Request) -> dict[str, Any] | None:
+    """The run's saved answer to just this request."""
+    with suppress(OSError, ValueError, LookupError):
+        found: dict[str, Any] = json.loads(run.analysis_file(request.kind).read_bytes())
+        if found["request"] == json.loads(json.dumps(request.to_dict())):
+            return found
+    return None
+
+
+def novice_of(run: Run) -> float | None:
+    """The score, or else the return, before any learning. A run's own log starts later."""
+    with suppress(OSError, ValueError, LookupError):
+        return float(json.loads(run.analysis_file("novice").read_bytes())["value"])
+    return None
+
+
+def is_done(run: Run, analyses: tuple[Request, ...]) -> bool:
+    finished = run.result_file.exists() and novice_of(run) is not None
+    return finished and all(analysis_of(run, x) for x in analyses)
+
+
+def work(order: Order, folder: Path, home: Path, pause: float = math.inf) -> str | None:
+    """Train or continue the run, then analyse it. Returns why it failed, if it did.
+
+    Tasks find their modules and models in `home`.
+    """
+    run = Run(folder)
+    os.chdir(home)
+    sys.path += [str(home)] * (str(home) not in sys.path)
+    try:
+        with run.locked():
+            if not run.result_file.exists():
+                _train(order, run, pause)
+            if run.result_file.exists():
+                _analyse(order, run)
+    except BusyError:
+        return None
+    except EtudeError as error:
+        return str(error)
+    except Exception:  # a user's environment may raise anything
+        return traceback.format_exc()
+    finally:
+        if jax := sys.modules.get("jax"):  # or a worker would keep the code of all its jobs
+            jax.clear_caches()
+    return None
+
+
+def _train(order: Order, run: Run, pause: float) -> None:
+    with ExitStack() as stack:
+        if run.checkpoint_file.exists():
+            plan = stored_plan(run.config | {"threads": order.settings["threads"]})
+            sitting = Sitting(stack, order.task, plan, run.materials, {}, time.monotonic())
+        else:
+            sitting = Sitting.new(stack, order.task, order.settings, time.monotonic())
+        sitting.work(run, [], report=False, quiet=True, pause=pause)
+
+
+def _analyse(order: Order, run: Run) -> None:
+    threads, config = order.settings["threads"], run.config
+    if novice_of(run) is None:
+        how = {"episodes": config["eval_episodes"], "noise": config.get("eval_noise", 0.0)}
+        found = eval(
+            run.snapshot_file(0), task=order.task, seed=config["seed"], threads=threads, **how
+        )
+        value = found.get("score", found["return"])
+        write_json(run.analysis_file("novice"), {"format": VERSIONS["analysis"], "value": value})
+    for request in order.analyses:
+        if not analysis_of(run, request):
+            found = diagnose(run, request, order.task, threads, lambda _: None)
+            write_json(run.analysis_file(request.kind), found)
+
+
+def work_remotely(order: Order, run: Parcel, needs: Parcel) -> tuple[str | None, Parcel]:
+    """As `work`, on copies, for one shift. Returns the run's folder as it then is, too."""
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="etude-") as folder:
+        _unpack(run, Path(folder))
+        return work(order, Path(folder), _home_for(needs), SHIFT_SECONDS), pack(Path(folder))
+
+
+def _home_for(needs: Parcel) -> Path:
+    """A folder with those files. An earlier study's goes, as its modules may share names."""
+    if (code := digest(needs)) not in _HOME:
+        for old in _HOME.values():
+            sys.path[:] = [x for x in sys.path if x != old.name]
+            for name, module in list(sys.modules.items()):
+                if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(old.name):
+                    del sys.modules[name]
+        _HOME.clear()
+        _HOME[code] = tempfile.TemporaryDirectory(prefix="etude-")
+        _unpack(needs, Path(_HOME[code].name))
+    return Path(_HOME[code].name)
+
+
+def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """Those that match, and all within the folders that do."""
+    matches = (x for pattern in patterns for x in folder.glob(pattern))
+    files = (x for match in matches for x in (match, *match.rglob("*")) if x.is_file())
+    return [x for x in files if x.name != ".lock" and x.suffix not in (".pyc", PARTIAL)]
+
+
+def pack(folder: Path, files: Iterable[Path] | None = None) -> Parcel:
+    files = files_in(folder, "*") if files is None else files
+    return {x.relative_to(folder).as_posix(): x.read_bytes() for x in files}
+
+
+def digest(parcel: Parcel) -> str:
+    codes = [(name, hashlib.sha256(parcel[name]).hexdigest()) for name in sorted(parcel)]
+    return hashlib.sha256(repr(codes).encode()).hexdigest()
+
+
+def _unpack(parcel: Parcel, folder: Path) -> None:
+    """A run's checkpoint and then its result go last, so a folder never claims more than it has."""
+    last = {"checkpoint.safetensors": 1, "result.json": 2}
+    for name in sorted(parcel, key=lambda x: last.get(x, 0)):
+        if not (file := folder / name).resolve().is_relative_to(folder.resolve()):
+            raise UsageError(f"{name} lies outside the folder that it was sent for.")
+        if not (file.exists() and file.read_bytes() == parcel[name]):
+            write_bytes(file, parcel[name])
+
+
+def take_back(parcel: Parcel, run: Run) -> None:
+    with run.locked():
+        _unpack(parcel, run.path)
+        for chunk in run.path.glob("chunks/*"):
+            if f"chunks/{chunk.name}" not in parcel:
+                chunk.unlink()

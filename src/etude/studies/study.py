@@ -1,0 +1,109 @@
+"""`study`."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from etude.core.errors import EtudeError, UsageError
+from etude.core.files import VERSIONS, PathLike, write_bytes, write_json
+from etude.core.run import Run
+from etude.core.settings import checked
+from etude.core.threads import available_cores
+from etude.studies.design import SHIPPED, Design
+from etude.studies.outcomes import Outcome, outcome_of, summarise
+from etude.studies.pools import ClusterPool, LocalPool
+from etude.studies.roster import MARK, Roster
+
+
+def study(
+    file: PathLike,
+    *,
+    out: PathLike | None = None,
+    scheduler: str | None = None,
+    index: int | None = None,
+    work: bool = True,
+    allow: Sequence[str] | None = None,
+    threads: int | None = None,
+    report: bool = True,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Do whatever is left of a study's runs, and report on them all.
+
+    Args:
+        file: A study file, or the name of a shipped study.
+        out: The study's folder; by default runs/ and the file's name.
+        scheduler: A Dask scheduler's address. Without one, jobs run in local processes.
+        index: Do only this job, counted from 0, and write no report.
+        work: If false, check the file and report on what there is.
+        allow: Modules that the file's tasks may have imported.
+        threads: Cores to use on this machine.
+        report: Write report.html.
+        quiet: Show no progress.
+    """
+    if not Path(file).exists() and str(file) not in SHIPPED:
+        raise UsageError(
+            f"{file} does not exist. Give a study file, or one of: {', '.join(SHIPPED)}."
+        )
+    if scheduler is not None and (threads or index is not None or not work):
+        raise UsageError(
+            "With a scheduler, the workers do all jobs. Leave threads, index and work unset."
+        )
+    if index is not None and not work:
+        raise UsageError("An index names a job to do. Give it, or turn work off; not both.")
+    design = Design(Path(file) if Path(file).exists() else SHIPPED[str(file)])
+    cores = min(checked("threads", threads, int | None, 1, 1024) or 1024, available_cores())
+    folder = Path("runs", design.path.stem) if out is None else Path(out)
+    if Run(folder).used and not (folder / MARK).exists():
+        raise UsageError(f"{folder} holds something other than a study. Choose another --out.")
+    allowed = [allow] if isinstance(allow, str) else allow or ()
+    roster = Roster(design, folder.resolve(), allowed, 1024 if scheduler else cores)
+    jobs = roster.jobs
+    if index is not None:
+        jobs = [jobs[checked("index", index, int, 0, len(jobs) - 1)]]
+    left = [x for x in jobs if not roster.is_done(x)]
+    roster.rehearse(left if roster.was_checked else roster.jobs)
+    say = (lambda text: None) if quiet else partial(print, file=sys.stderr)
+    if left and work:
+        widest = max(roster.order(x).settings["threads"] for x in left)
+        local = LocalPool(min(len(left), max(1, cores // widest)))
+        with local if scheduler is None else ClusterPool(scheduler) as pool:
+            roster.mark()
+            say(f"Jobs left: {len(left)}, in {folder}. If stopped, run the study again.")
+            roster.carry_out(pool, left, say)
+    if index is not None:
+        if (done := outcome_of(jobs[0], roster.folder)).reason or done.status != "done":
+            raise EtudeError(f"Job {index} is not done: {done.reason or 'another process has it.'}")
+        return {"index": index, "jobs": len(roster.jobs), "run": str(folder / jobs[0].folder)}
+    roster.mark()
+    found = _conclude(design, [outcome_of(x, roster.folder) for x in jobs], folder, report)
+    if work and found["failed"] == found["jobs"]:
+        raise EtudeError(
+            f"Every run in {folder} failed. The first: {found['failures'][0]['reason']}"
+        )
+    return found
+
+
+def _conclude(
+    design: Design, outcomes: Sequence[Outcome], folder: Path, report: bool
+) -> dict[str, Any]:
+    from etude.core.tables import write_table
+
+    summary = {"format": VERSIONS["study"], "name": design.path.stem} | summarise(outcomes)
+    write_json(folder / "study.json", summary)
+    jobs = [x.job for x in outcomes]
+    columns: list[tuple[str, Any]] = [("index", list(range(len(jobs))))]
+    columns += [(x, [getattr(job.trial, x) for job in jobs]) for x in ("task", "method", "draw")]
+    columns += [(x, [str(job.trial.settings.get(x, "")) for job in jobs]) for x in design.searched]
+    columns += [(x, [getattr(job, x) for job in jobs]) for x in ("seed", "folder")]
+    columns += [(x, [getattr(y, x) for y in outcomes]) for x in ("status", "measure", "reason")]
+    columns += [(x, [float(getattr(y, x)) for y in outcomes]) for x in ("value", "seconds")]
+    write_table(folder / "runs.csv", columns)
+    page = folder / "report.html"
+    page.unlink(missing_ok=True)
+    if report:
+        from etude.reports.study_page import study_page
+
+        write_bytes(page, study_page(summary).encode())
+    return summary | {"study": str(folder), "report": str(page) if report else None}
