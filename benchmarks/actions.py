@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import in_peers_environment, once, timed
+from measuring import HERE, in_peers_environment, once, timed
 from muscles import KEPT
 
 import etude
+from etude.reports import study_page
 from etude.studies.pools import ClusterPool, LocalPool, dispatch
 
 ETUDE = [sys.executable, "-m", "etude"]
@@ -41,7 +42,7 @@ def landscape():
         once("peers", "landscape", f"sb3, {envs} environments", REACHER, 0, loop)
 
 
-def gradients(cases=((REACHER, (40_000, 200_000)), ("Pendulum-v1", (30_000, 150_000, 300_000)))):
+def gradients(cases=((REACHER, (200_000,)), ("Pendulum-v1", (30_000, 150_000)))):
     """The published reference, and the default estimate from three other seeds."""
 
     def measure(task, step, seed):
@@ -90,6 +91,19 @@ def shipped_studies(
 
     for name in names:
         once("etude", "study", name, "", 0, partial(measure, name))
+
+
+def pictures():
+    """For docs/action-study.md."""
+    summary = json.loads((KEPT / "action-spaces/study.json").read_text())
+    methods, tasks = study_page.drawn_methods(summary), summary["tasks"]
+    maps = [(t, m, x["landscape"]) for t in tasks for m, x in tasks[t]["methods"].items()]
+    for name, svg in (
+        ("spaces", study_page.curves(summary, methods)),
+        ("gradients", study_page.accuracy(summary, methods)),
+        ("landscapes", study_page.landscapes(maps, 3)),
+    ):
+        (HERE.parent / f"docs/pictures/action-{name}.svg").write_text(svg)
 
 
 def scale_out():
@@ -145,4 +159,4 @@ def scale_out():
                     )
 
 
-SUITES = (landscape, gradients, shipped_studies, scale_out)
+SUITES = (landscape, gradients, shipped_studies, pictures, scale_out)

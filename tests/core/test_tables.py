@@ -44,6 +44,7 @@ SAVED = {
     "CR": text(end="\r"),
     "title": "Walking, day 2\nRate,1000\n\n" + text(),
     "units": text([ROWS[0], ["mV"] * 3, *ROWS[1:]]),
+    "no units": text([ROWS[0], ["-"] * 3, *ROWS[1:]]),
     "empty rows": text([[""] * 3, ROWS[0], [], *ROWS[1:9], [], [""] * 3, *ROWS[9:], [], []]),
     "empty columns": text([["", *row, ""] for row in ROWS]),
     "note below": text() + "\nExported by the lab\n",

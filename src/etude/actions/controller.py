@@ -13,9 +13,6 @@ from etude.core.task import Task
 from etude.numerics.arrays import Array
 from etude.numerics.servo import GAINS
 
-RELATIVE_REACH = 2.0
-"""A relative target goes this many times as far as what just saturates the motor."""
-
 
 class Controller(NamedTuple):
     servo: Stage
@@ -61,7 +58,9 @@ def build_controller(task: Task, settings: Any) -> Controller | None:
         raise UsageError(f"With a {name} of 0, a {kind} target would do nothing. Raise it.")
     saturating = (motors.high - motors.low) / 2 / pull
     reach = motors.reach if kind == "position" else motors.speed
-    reach = np.minimum(reach, RELATIVE_REACH * saturating) if relative else reach
+    if relative:  # far enough to saturate the motor at top speed, and twice over at rest
+        braking = damping * motors.speed / pull if kind == "position" else 0.0
+        reach = np.minimum(reach, saturating + np.maximum(saturating, braking))
     stage = Stage("action", "servo", law, reader | limits_of(motors) | scaled)
     return Controller(stage, reach, saturating, like_torque, gains)
 

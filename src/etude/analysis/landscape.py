@@ -14,7 +14,7 @@ from etude.core.task import Task
 from etude.numerics.arrays import Array, Weights
 
 PRECISION = 0.02
-"""Episodes are added until every point's standard error is under this share of the range."""
+"""Episodes are added until the points' mean standard error is under this share of the range."""
 MOST_STEPS = 8_000_000
 """Or, by default, until a surface has taken this many steps."""
 _LEARNED = ("dense", "lstm", "explore")
@@ -122,8 +122,8 @@ def returns(
         if episodes and played >= episodes:
             return found[:, :episodes], steps
         if not episodes and played >= 3:
-            error = _errors(found).max() / (np.ptp(found.mean(1)) or 1)
-            say(f"{played} episodes at each point: standard error up to {error:.1%} of the range")
+            error = _errors(found).mean() / (np.ptp(found.mean(1)) or 1)
+            say(f"{played} episodes at each point: standard error {error:.1%} of the range")
             if (error < PRECISION and played >= 8) or steps * (1 + at_once / played) > most_steps:
                 return found, steps
 

@@ -114,7 +114,7 @@ def _analysis_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for row in result["snapshots"]:
         yield "step", f"{row['steps']:,}, from {row['samples']:,} samples"
         for name, x in row.get("surfaces", {}).items():
-            shares = f"ruggedness {share(x['ruggedness'])}, error up to {x['largest_error']:.1%}"
+            shares = f"ruggedness {share(x['ruggedness'])}, mean error {x['mean_error']:.1%}"
             yield f"  {name}", f"range {x['range']:.4g}, of which {shares}"
         yield from ((f"  {x}", cosine(row[x])) for x in ("policy", "value", "total") if x in row)
     yield from ((name, result[name]) for name in ("file", "report") if result[name])

@@ -32,7 +32,7 @@ _SUMMARIES = (
     "min",
     "mvc",
 )
-_UNIT = re.compile(r"[(\[].*[)\]]|[muµ]?[Vs]|%.*|a\.?u\.?|sec|deg|rad|")
+_UNIT = re.compile(r"[(\[].*[)\]]|[muµ]?[Vs]|%.*|a\.?u\.?|sec|deg|rad|-")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -92,7 +92,7 @@ class Table:
             cells = [x for x, numeric in zip(top[row], usual, strict=True) if numeric]
             numbers = sum(bool(_NUMBER.fullmatch(x)) for x in cells)
             words = sum(x.lower() not in _GAPS for x in cells) - numbers
-            return numbers > words or (any(cells) and not words and not numbers)
+            return numbers > words or (bool(set(cells) - {"", "-"}) and not words and not numbers)
 
         while first and is_data(first - 1):
             first -= 1
