@@ -37,9 +37,10 @@ def test_the_settings_page_is_current():
 def test_examples_run(name, monkeypatch):
     import etude
 
-    train = etude.train
+    train, distill = etude.train, etude.distill
     small = {"steps": 4096, "report": False, "quiet": True, "threads": 1}
     monkeypatch.setattr(etude, "train", lambda task, **given: train(task, **given | small))
+    monkeypatch.setattr(etude, "distill", lambda expert, **given: distill(expert, **given | small))
     exec(EXAMPLES[name], names := {})
     assert names["run"].result["steps"] == 4096 if "run" in names else names["solved"] > 100
 

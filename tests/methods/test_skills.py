@@ -8,6 +8,7 @@ from probes import train
 
 import etude
 from etude.bodies.catalogue import make_task
+from etude.core.materials import Materials
 from etude.methods.rl.ppo import PPO
 from etude.methods.rl.settings import PPOSettings
 
@@ -52,7 +53,7 @@ def test_minibatches_reproduce_the_policy_that_acted(exploration):
         **probes.QUICK, net="lstm", sequence=4, exploration=exploration, learning_rate=1e-30
     )
     with make_task("Hopper-v5", 4) as task:
-        learner = PPO(task, settings)
+        learner = PPO(task, settings, Materials())
         state = learner.init()
         state.policy.weights[-1]["weight"] *= 100  # so that memory matters
         for _ in range(4):
