@@ -60,7 +60,7 @@ def test_minibatches_reproduce_the_policy_that_acted(exploration):
             state, health = learner.step(state, 0.0)
             assert np.abs(health["kl"]).max() < 1e-6
         before = state.experience
-        after, rollout, _ = learner.agent.collect(state.policy.weights, before)
+        after, rollout, _ = learner.agent.collect(state.policy.weights, before, 0.0)
     inputs = learner.agent.normalise(np, learner.agent.normaliser(before.seen), rollout.observation)
     _, left = learner.replay_policy(
         state.policy.weights, inputs, before.memory, rollout.ended, rollout.sample

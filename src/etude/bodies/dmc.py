@@ -70,9 +70,10 @@ class PendulumSwingup(Suite):
     """A weak motor swings a pole up, and is paid only within 8 degrees of upright."""
 
     name, domain, camera = "dmc-pendulum-swingup", "pendulum", "fixed"
+    # A novice is paid only when it starts near the top, so it needs many starts.
     recommended: ClassVar = _SETTINGS | {
-        "ppo": {"sd": 1.0},
-        "sac": {"envs": 32, "persistence": 0.9},
+        "ppo": {"sd": 1.0, "cut_episodes": 200, "gamma": 0.995},
+        "sac": {"envs": 32, "persistence": 0.9, "cut_episodes": 250},
     }
 
     def parts(self) -> Mapping[str, Array]:
