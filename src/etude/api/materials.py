@@ -1,5 +1,7 @@
 """From the synergies and expert that a user names to what a run learns with."""
 
+import hashlib
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +13,7 @@ from etude.api.playing import load
 from etude.core.errors import UsageError, unknown
 from etude.core.files import kind_of
 from etude.core.materials import KINDS, Materials, files_named, stored_name
+from etude.core.policy import Policy
 from etude.core.run import Run
 from etude.core.settings import REPRESENTATIONS
 from etude.core.synergies import Synergies
@@ -33,7 +36,7 @@ def gather(given: Mapping[str, Any]) -> Gathered:
         if isinstance(source, KINDS[name]):
             loaded[name] = source
             continue
-        if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        if not isinstance(source, str | os.PathLike):
             raise UsageError(f"{name} must be a file or a {KINDS[name].__name__}, not {source!r}.")
         path = Path(source)
         if name == "actions" and not path.exists():
@@ -60,13 +63,18 @@ def with_controller(
     return materials._replace(controller=controller), replace(settings, **gains)
 
 
-def require_same(run: Run, materials: Materials) -> None:
+def digest_of(material: Policy | Synergies) -> str:
+    """Of the file that a run would keep it in."""
     with tempfile.TemporaryDirectory() as folder:
-        materials.save(Path(folder))
-        for name in KINDS:
-            new, old = (Path(x, stored_name(name)) for x in (folder, run.path))
-            if new.exists() and old.exists() and new.read_bytes() != old.read_bytes():
-                raise UsageError(
-                    f"{run.path} was started with another file as {name}. Use `etude resume`, "
-                    "which takes the run's own copy, or choose another --out."
-                )
+        material.save(copy := Path(folder, "copy"))
+        return hashlib.sha256(copy.read_bytes()).hexdigest()
+
+
+def require_same(run: Run, materials: Materials) -> None:
+    for name in KINDS:
+        new, old = getattr(materials, name), run.path / stored_name(name)
+        if new and old.exists() and digest_of(new) != hashlib.sha256(old.read_bytes()).hexdigest():
+            raise UsageError(
+                f"{run.path} was started with another file as {name}. Use `etude resume`, "
+                "which takes the run's own copy, or choose another --out."
+            )

@@ -1,5 +1,6 @@
 """From what a user gives `synergies` to a signal: a policy, a recording, a table or an array."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -31,7 +32,7 @@ def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray 
     """What the source holds. A path that is left is a table's."""
     if isinstance(source, Policy | Recording | Synergies | np.ndarray):
         return source
-    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+    if not isinstance(source, str | os.PathLike):
         try:
             return np.asarray(source, float)
         except (TypeError, ValueError) as error:

@@ -98,11 +98,8 @@ class MujocoTask(BatchedTask):
             return self._simulate(action, self._substeps, self._stage)
         joints = self.model.actuator_trnid[:, 0]
         q, v = self.model.jnt_qposadr[joints], self.model.jnt_dofadr[joints]
-        start, commands, diverged = (
-            (self.qpos[:, q], self.qvel[:, v]),
-            [],
-            np.zeros(self.copies, bool),
-        )
+        start = self.qpos[:, q], self.qvel[:, v]
+        commands, diverged = [], np.zeros(self.copies, bool)
         for left in reversed(range(self._substeps)):
             commands.append(self.within_bounds(law(start, (self.qpos[:, q], self.qvel[:, v]))))
             stage = mujoco.mjtStage.mjSTAGE_NONE if left else self._stage

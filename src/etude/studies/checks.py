@@ -1,15 +1,12 @@
 """Trying a study's settings on their tasks, before any run starts."""
 
-import hashlib
 import json
-import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from etude.api.configuration import new_plan
-from etude.api.materials import gather
+from etude.api.materials import digest_of, gather
 from etude.api.sitting import Sitting
 from etude.bodies.catalogue import recommended
 from etude.core.errors import UsageError
@@ -45,9 +42,7 @@ class Checker:
     def _file(self, name: str, source: Any) -> tuple[Any, str]:
         if (key := f"{name} {source}") not in self._files:
             material = getattr(gather({name: source}).materials, name)
-            with tempfile.TemporaryDirectory() as folder:
-                material.save(copy := Path(folder, "copy"))
-                self._files[key] = material, hashlib.sha256(copy.read_bytes()).hexdigest()
+            self._files[key] = material, digest_of(material)
         return self._files[key]
 
     def rehearse(self, trial: Trial, settings: dict[str, Any]) -> None:
