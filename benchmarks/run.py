@@ -18,6 +18,7 @@ import muscles
 import numpy as np
 import peer_jobs
 import transfer
+import trials
 from measuring import BARE, once, ours, peer, results
 from peer_jobs import CHEETAH, TARGETS, plain, tuned
 
@@ -152,6 +153,7 @@ SUITES = {
         *muscles.SUITES,
         *transfer.SUITES,
         *actions.SUITES,
+        *trials.SUITES,
     )
 }
 

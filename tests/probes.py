@@ -13,12 +13,14 @@ from gymnasium import spaces
 
 import etude
 from etude.bodies.batched import BatchedTask
+from etude.bodies.rig import Rig
 from etude.core.driver import Driver
 from etude.core.files import read_arrays
 from etude.core.policy import load_critic
 from etude.core.spaces import Actions, Observations
 from etude.core.stages import last_stage, linear_stage, memory_size, run_stages
 from etude.core.task import Parameter
+from etude.methods.pilco.layout import Trial
 
 QUICK = {"envs": 4, "rollout": 16, "minibatch": 32, "hidden": 16, "critic_hidden": 16}
 QUICK |= {"evaluations": 2, "eval_episodes": 2, "test_episodes": 2, "threads": 1}
@@ -83,7 +85,7 @@ def contents(run):
 
 def broken_and_resumed(task, at, monkeypatch, **settings):
     """A run that died just before saving at this step, and was then continued."""
-    save = Driver._save
+    save = Driver.save
 
     def die_before_saving(driver):
         if driver.spent == at:
@@ -91,7 +93,7 @@ def broken_and_resumed(task, at, monkeypatch, **settings):
         save(driver)
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(Driver, "_save", die_before_saving)
+        patch.setattr(Driver, "save", die_before_saving)
         train(task, out="broken", **settings)
     return etude.resume("broken", task=task, quiet=True, report=False)
 
@@ -317,3 +319,39 @@ class Chatty(Constant):
 
 for _probe in (Constant, Unbounded, Chatty):
     gymnasium.register(f"{_probe.__name__}-v0", _probe)
+
+
+RIG = """
+rate = 20
+seconds = 3
+observations = ["angle", "speed"]
+angles = ["angle"]
+actions = { torque = [-3, 3] }
+goal = { angle = 3.1416 }
+"""
+
+
+def bench():
+    """The rig that `swings` come from."""
+    Path("bench.toml").write_text(RIG)
+    return Rig(Path("bench.toml"))
+
+
+def swings(count, steps=50, seed=0, policy=None, sensor=0, shaking=0, delay=0, wall=np.inf, push=1):
+    """Trials of a pendulum that hangs at 0, under a policy or else random torques."""
+    rng, trials = np.random.default_rng(seed), []
+    for k in range(count):
+        angle, speed = 0.0, push * (-1) ** k * (5.0 + k)
+        rows, sent, memory = [], [0.0] * delay, policy and policy.reset()
+        for _ in range(steps + 1):
+            rows.append([angle, speed] + sensor * rng.standard_normal(2))
+            action, memory = policy(rows[-1], memory) if policy else (rng.uniform(-3, 3, 1), None)
+            sent.append(action[0])
+            for _ in range(5):
+                speed += 0.01 * (2 * sent[-1 - delay] - 5 * np.sin(angle) - 0.1 * speed)
+                angle += 0.01 * speed
+                speed = -abs(speed) if angle > wall else speed
+            speed += shaking * rng.standard_normal()
+        actions = np.array(sent[delay:-1])[:, None] / 3
+        trials.append(Trial(np.array(rows), actions, np.zeros(steps), np.array(False)))
+    return trials

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from etude.methods.rl.settings import ALGORITHMS, DEFAULTS
+from etude.methods.catalogue import DEFAULTS, METHODS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,22 +15,29 @@ EXAMPLES = {
 }
 
 
-def settings_table():
-    """The table in docs/settings.md. `python tests/test_docs.py` prints it."""
+def settings_table(**titles):
+    """A table in docs/settings.md. `python tests/test_docs.py` prints them."""
     rows = {}
-    for column, (algo, kind) in enumerate(ALGORITHMS.items()):
-        for field in dataclasses.fields(kind):
-            row = rows.setdefault(
-                field.name, ["-", "-", field.metadata["help"].replace("*", r"\*")]
-            )
+    for column, algo in enumerate(titles):
+        for field in dataclasses.fields(METHODS[algo]):
+            meaning = field.metadata["help"].replace("*", r"\*")
+            row = rows.setdefault(field.name, [*"-" * len(titles), meaning])
             default = DEFAULTS[algo].get(field.name, field.default_factory())
             row[column] = "" if default in (None, (), {}) else str(default).strip("()")
-    lines = (f"| `{name}` | {' | '.join(row)} |" for name, row in rows.items())
-    return "\n".join(["| Setting | PPO | SAC | Meaning |", "|---|---|---|---|", *lines])
+    lines = [["Setting", *titles.values(), "Meaning"], ["---"] * (len(titles) + 2)]
+    lines += [[f"`{name}`", *row] for name, row in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def test_the_settings_page_is_current():
-    assert settings_table() in (ROOT / "docs/settings.md").read_text()
+TABLES = {
+    "train and distill": settings_table(ppo="PPO", sac="SAC"),
+    "pilco": settings_table(pilco="Default"),
+}
+
+
+@pytest.mark.parametrize("title", TABLES)
+def test_the_settings_page_is_current(title):
+    assert TABLES[title] in (ROOT / "docs/settings.md").read_text()
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -52,4 +59,4 @@ def test_links_lead_somewhere(page):
 
 
 if __name__ == "__main__":
-    print(settings_table())
+    print("\n\n".join(f"## {title}\n\n{table}" for title, table in TABLES.items()))

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from etude.api.playing import eval as eval
     from etude.api.playing import load as load
     from etude.api.playing import record as record
+    from etude.api.rigging import ask as ask
+    from etude.api.rigging import pilco as pilco
+    from etude.api.rigging import tell as tell
     from etude.api.showing import report as report
     from etude.api.showing import video as video
     from etude.api.training import distill as distill
@@ -37,6 +40,9 @@ _HOMES = {
     "record": "api.playing",
     "report": "api.showing",
     "video": "api.showing",
+    "pilco": "api.rigging",
+    "ask": "api.rigging",
+    "tell": "api.rigging",
     "resume": "api.training",
     "train": "api.training",
     "EtudeError": "core.errors",

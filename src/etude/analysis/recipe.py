@@ -89,7 +89,7 @@ class Recipe(Settings):
     def _extractor(self, series: Series, trial: Trial | None) -> Extractor:
         if self.method == "task" and trial:
             from etude.analysis.weighted import TaskWeighted
-            from etude.methods.rl.compute import cache_compiled_code
+            from etude.methods.compute import cache_compiled_code
 
             cache_compiled_code()
             return TaskWeighted(series, self.seed, trial)

@@ -9,7 +9,7 @@ import numpy as np
 
 from etude.analysis.frozen import VALUE_WEIGHT, Frozen
 from etude.analysis.landscape import moved
-from etude.methods.rl.compute import together
+from etude.methods.compute import together
 from etude.methods.rl.ppo import Sequences
 from etude.numerics.arrays import Array, Weights
 

@@ -7,17 +7,13 @@ from typing import Any, NamedTuple
 from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, read_toml
 from etude.core.materials import files_named
-from etude.core.settings import spelled
-from etude.methods.rl.settings import (
-    ALGORITHMS,
-    DEFAULTS,
-    DISTILLING,
-    DISTILLING_STEPS,
-    AgentSettings,
-)
+from etude.core.settings import LearnerSettings, spelled
+from etude.methods.catalogue import BUDGET, DEFAULTS, METHODS
+from etude.methods.rl.settings import ALGORITHMS, DISTILLING, DISTILLING_STEPS
 
-BUDGET = ("steps", "minutes")
-EVERY_SETTING = [name for kind in ALGORITHMS.values() for name in kind.names()]
+EVERY_SETTING = [name for kind in METHODS.values() for name in kind.names()]
+_FOR_ALL = ("eval_episodes", "test_episodes")
+"""Of what a task recommends outside any table, the rest is for PPO and SAC alone."""
 
 
 class Plan(NamedTuple):
@@ -25,7 +21,8 @@ class Plan(NamedTuple):
 
     task: str
     algo: str
-    settings: AgentSettings
+    settings: Any
+    """Of the class that `METHODS` has for the algo."""
 
     def config(self, discrete: bool) -> dict[str, Any]:
         """As written to config.toml."""
@@ -70,14 +67,15 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended, *[DISTILLING] * ("expert" in given)):
-        for table in (layer, layer.get(algo, {}), layer.get(str(given.get("net")).lower(), {})):
-            if strays := table.keys() - {"algo", "lstm", "mlp", *ALGORITHMS, *EVERY_SETTING}:
+        general = layer if algo in ALGORITHMS else {k: layer[k] for k in _FOR_ALL if k in layer}
+        for table in (general, layer.get(algo, {}), layer.get(str(given.get("net")).lower(), {})):
+            if strays := table.keys() - {"algo", "lstm", "mlp", *METHODS, *EVERY_SETTING}:
                 raise unknown(f"setting recommended by {task}", min(strays), EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
     if "expert" in given and "steps" in values:
         values["steps"] = min(values["steps"], DISTILLING_STEPS)
-    if isinstance(asked := given.get("parameters"), Mapping):  # these hold in training too
-        usual = values.get("training_parameters", {})
+    asked, usual = given.get("parameters"), values.get("training_parameters")
+    if usual and isinstance(asked, Mapping):  # these hold in training too
         values["training_parameters"] = {name: usual[name] for name in usual if name not in asked}
     return stored_plan(overlay(values, given) | {"task": task, "algo": algo})
 
@@ -88,22 +86,20 @@ def stored_plan(config: Mapping[str, Any]) -> Plan:
     kind = _settings_class(algo)
     for name in values:
         if name not in kind.names():
-            if owners := [other for other, x in ALGORITHMS.items() if name in x.names()]:
+            if owners := [other for other, x in METHODS.items() if name in x.names()]:
                 raise UsageError(
                     f"{name!r} is a setting of {owners[0]}, and this run uses {algo}. Remove it, "
                     f'or choose algo "{owners[0]}".'
                 )
             flat = "Settings go at the top level, not in tables." * isinstance(values[name], dict)
             raise unknown("setting", name, ["algo", *kind.names()], flat)
-    if not any(values.get(name) is not None for name in BUDGET):
-        raise UsageError("The run has no budget. Give steps or minutes.")
     return Plan(task, algo, kind(**values))
 
 
-def _settings_class(algo: Any) -> type[AgentSettings]:
-    if not isinstance(algo, str) or algo not in ALGORITHMS:
-        raise unknown("algo", algo, ALGORITHMS)
-    return ALGORITHMS[algo]
+def _settings_class(algo: Any) -> type[LearnerSettings]:
+    if not isinstance(algo, str) or algo not in METHODS:
+        raise unknown("algo", algo, METHODS)
+    return METHODS[algo]
 
 
 def _choose_algorithm(preferred: str, given: Mapping[str, Any]) -> str:

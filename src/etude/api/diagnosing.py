@@ -23,7 +23,7 @@ from etude.core.run import Run
 from etude.core.seeds import generator
 from etude.core.settings import RunSettings, Settings, setting
 from etude.core.threads import thread_budget
-from etude.methods.rl.settings import PPOSettings
+from etude.methods.rl.settings import ALGORITHMS, PPOSettings
 from etude.numerics.statistics import rising
 
 if TYPE_CHECKING:
@@ -170,6 +170,10 @@ class _Subject:
     ) -> None:
         self.stack, self.run, self.request = stack, run, request
         self.plan = stored_plan(run.config)
+        if self.plan.algo not in ALGORITHMS:
+            raise UsageError(
+                f"Only runs of ppo and sac can be analysed; this is {self.plan.algo}'s."
+            )
         self.settings, self.source = self.plan.settings, stored_task(self.plan.task, task)
         if request.kind == "gradients" and self.plan.algo != "ppo":
             raise UsageError(
@@ -209,7 +213,7 @@ class _Subject:
 
     def frozen(self, samples: int) -> "Frozen":
         from etude.analysis.frozen import BLOCKS, Frozen, block_shape
-        from etude.methods.rl.compute import cache_compiled_code
+        from etude.methods.compute import cache_compiled_code
 
         assert isinstance(self.settings, PPOSettings)
         cache_compiled_code()

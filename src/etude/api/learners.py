@@ -1,16 +1,42 @@
-"""The table of learners."""
+"""The table of learners: which kind of sitting works on each one's runs."""
 
-from etude.api.configuration import Plan
-from etude.core.learner import Learner
-from etude.core.materials import Materials
-from etude.core.task import Task
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from etude.api.configuration import Plan, new_plan
+from etude.api.materials import gather
+from etude.api.practising import Practice
+from etude.api.sitting import Sitting
+from etude.api.trying import RigWork, Trials
+from etude.bodies.catalogue import TaskSource, recommended, task_name
+from etude.bodies.rig import LABEL as RIG
+from etude.core.run import Run
+from etude.methods.rl.settings import ALGORITHMS
+
+_SITTINGS: dict[str, type[Sitting]] = {**dict.fromkeys(ALGORITHMS, Practice), "pilco": Trials}
 
 
-def make_learner(plan: Plan, task: Task, materials: Materials, threads: int) -> Learner:
-    from etude.methods.rl.compute import cache_compiled_code
-    from etude.methods.rl.ppo import PPO
-    from etude.methods.rl.sac import SAC
+def _kind(plan: Plan) -> type[Sitting]:
+    return RigWork if plan.algo == "pilco" and plan.task.startswith(RIG) else _SITTINGS[plan.algo]
 
-    cache_compiled_code()
-    learners: dict[str, type] = {"ppo": PPO, "sac": SAC}
-    return learners[plan.algo](task, plan.settings, materials, threads)
+
+def planned(source: TaskSource, given: Mapping[str, Any]) -> Plan:
+    """With the settings that were given, over those that the task recommends."""
+    return new_plan(task_name(source), recommended(source, given.get("preset")), given)
+
+
+def new_sitting(
+    stack: ExitStack, source: TaskSource, given: Mapping[str, Any], started: float
+) -> Sitting:
+    gathered = gather(given)
+    plan = planned(source, gathered.given)
+    return _kind(plan)(stack, source, plan, gathered, started)
+
+
+def stored_sitting(
+    stack: ExitStack, run: Run, plan: Plan, task: TaskSource | None, started: float, **given: Any
+) -> Sitting:
+    """To go on with a run. `task` and `given` are what its files cannot hold."""
+    kind, gathered = _kind(plan), gather(given)._replace(materials=run.materials)
+    return kind(stack, kind.stored_source(run, plan, task), plan, gathered, started)

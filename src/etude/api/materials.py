@@ -18,7 +18,10 @@ from etude.core.run import Run
 from etude.core.settings import REPRESENTATIONS
 from etude.core.synergies import Synergies
 from etude.core.task import Task
+from etude.methods.pilco.settings import PYTHON
 from etude.methods.rl.settings import AgentSettings
+
+_FUNCTIONS = ("cost", "starts", "first")
 
 
 class Gathered(NamedTuple):
@@ -27,6 +30,8 @@ class Gathered(NamedTuple):
     materials: Materials
     files: list[Path]
     """Those that were read."""
+    objects: dict[str, Any]
+    """What was given that no file can hold, such as functions. The settings only name them."""
 
 
 def gather(given: Mapping[str, Any]) -> Gathered:
@@ -48,7 +53,12 @@ def gather(given: Mapping[str, Any]) -> Gathered:
         loaded[name] = load(source) if name == "expert" else Synergies.load(path)
         files += [x for x in (path, Run(path).policy_file) if x.is_file()]
     copies = {name: stored_name(name) for name in named}
-    return Gathered(dict(given) | copies, Materials(**loaded), files)
+    objects = {name: x for name, x in given.items() if name in _FUNCTIONS and callable(x)}
+    copies |= {k: PYTHON + getattr(x, "__name__", type(x).__name__) for k, x in objects.items()}
+    if isinstance(first := given.get("first"), os.PathLike):
+        copies["first"] = os.fspath(first)
+    settings = {name: x for name, x in given.items() if name != "logs"} | copies
+    return Gathered(settings, Materials(**loaded), files, objects | {"logs": given.get("logs", ())})
 
 
 def with_controller(

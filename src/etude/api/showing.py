@@ -1,11 +1,12 @@
 """`report` and `video`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from etude.api.playing import PolicySource, set_up
 from etude.bodies.catalogue import TaskSource
+from etude.bodies.rig import LABEL as RIG
 from etude.core.episodes import record
 from etude.core.errors import EtudeError, RenderError, UsageError
 from etude.core.files import PathLike, write_bytes
@@ -54,6 +55,10 @@ def write_report(
 
     If `strict`, a task that cannot be played at all is an error.
     """
+    if run.config["task"].startswith(RIG) or run.config.get("eval_episodes") == 0:  # none to spare
+        from etude.reports.pilco_page import pilco_page
+
+        return write_bytes(path, pilco_page(run, str).encode())
     motion: dict[str, Recording] = {}
     controller = ""
     footage: Future[bytes] = Future()
@@ -80,9 +85,19 @@ def write_report(
         if threads == 1:
             footage.exception()  # waits, so that only one core is busy
 
-        from etude.reports.page import run_page
+        return write_bytes(path, _page(run, motion, footage.result, controller).encode())
 
-        write_bytes(path, run_page(run, motion, footage.result, controller).encode())
+
+def _page(
+    run: Run, motion: Mapping[str, Recording], footage: Callable[[], bytes], controller: str
+) -> str:
+    from etude.reports import markup
+    from etude.reports.page import run_page
+    from etude.reports.pilco_page import pilco_page
+
+    if run.config["algo"] == "pilco":
+        return pilco_page(run, lambda: markup.video(motion, footage))
+    return run_page(run, motion, footage, controller)
 
 
 def video(

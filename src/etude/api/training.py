@@ -7,10 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from etude.api.configuration import BUDGET, Plan, overlay, read_config, stored_plan
-from etude.api.materials import require_same
+from etude.api.configuration import Plan, overlay, read_config, stored_plan
+from etude.api.learners import new_sitting, stored_sitting
 from etude.api.playing import PolicySource, load
-from etude.api.sitting import Sitting
 from etude.bodies.catalogue import (
     TaskSource,
     moved_parameters,
@@ -20,6 +19,7 @@ from etude.bodies.catalogue import (
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
 from etude.core.run import Run
+from etude.methods.catalogue import BUDGET
 
 _FREE_TO_CHANGE = (*BUDGET, "threads", "workers", "checkpoint_seconds")
 
@@ -49,12 +49,12 @@ def train(
     started, inputs = time.monotonic(), [Path(config)] if config else []
     given = overlay(read_config(inputs[0]) if inputs else {}, settings)
     with ExitStack() as stack:
-        sitting = Sitting.new(stack, task, given, started)
+        sitting = new_sitting(stack, task, given, started)
         run = Run(out) if out is not None else _default_run(sitting.plan, resume)
         _check_folder(run, sitting.plan, resume)  # before a lock file is left in somebody's folder
         stack.enter_context(run.locked())
         _check_folder(run, sitting.plan, resume)
-        require_same(run, sitting.materials)
+        sitting.require_same(run)
         if run.used and not given.keys() & BUDGET:  # a default never replaces the run's own budget
             budget = {name: run.config.get(name) for name in BUDGET}
             sitting.plan = stored_plan(overlay(sitting.plan.config(False), budget))
@@ -93,6 +93,7 @@ def resume(
     run: PathLike,
     *,
     steps: int | None = None,
+    trials: int | None = None,
     minutes: float | None = None,
     threads: int | None = None,
     task: TaskSource | None = None,
@@ -104,6 +105,7 @@ def resume(
     Args:
         run: The run's folder.
         steps: A new budget, counted from the run's start; this extends a finished run.
+        trials: The same for PILCO.
         minutes: A new budget in time, likewise.
         threads: Cores to use.
         task: The run's task again, if a file cannot rebuild it.
@@ -111,23 +113,18 @@ def resume(
         quiet: Show no progress.
     """
     started, run = time.monotonic(), Run(run)
-    plan = stored_plan(
-        overlay(run.config, {"steps": steps, "minutes": minutes, "threads": threads})
-    )
+    budget = {"steps": steps, "trials": trials, "minutes": minutes}
+    plan = stored_plan(overlay(run.config, budget | {"threads": threads}))
     if isinstance(task, str) and task != plan.task:
         raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")
     with ExitStack() as stack:
         stack.enter_context(run.locked())
-        sitting = Sitting(stack, stored_task(plan.task, task), plan, run.materials, {}, started)
-        return sitting.work(run, [], report, quiet)
+        return stored_sitting(stack, run, plan, task, started).work(run, [], report, quiet)
 
 
 def _default_run(plan: Plan, resume: bool) -> Run:
-    taught = (
-        "-distilled" * bool(plan.settings.expert)
-        + f"-{plan.settings.actions}" * plan.settings.servoed
-    )
-    stem = re.sub(r"[^\w.-]+", "-", f"{plan.task}-{plan.algo}{taught}-seed{plan.settings.seed}")
+    name = f"{plan.task}-{plan.algo}{plan.settings.label}-seed{plan.settings.seed}"
+    stem = re.sub(r"[^\w.-]+", "-", name)
     runs = (Run(Path("runs", f"{stem}-{i}" if i > 1 else stem)) for i in itertools.count(1))
     return next(run for run in runs if resume or run.claim())
 

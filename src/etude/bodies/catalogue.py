@@ -15,6 +15,9 @@ from etude.bodies.baoding import BaodingP1, BaodingP1Aligned, BaodingP2
 from etude.bodies.batched import BatchedTask
 from etude.bodies.gym_mujoco import Ant, HalfCheetah, Hopper, Reacher, Walker2d
 from etude.bodies.pendulum import Pendulum
+from etude.bodies.plants import PLANTS
+from etude.bodies.rig import LABEL as RIG
+from etude.bodies.rig import Rig, is_rig, no_simulator
 from etude.core.errors import UsageError, unknown
 from etude.core.files import cache_folder, read_toml
 from etude.core.task import Task
@@ -25,7 +28,7 @@ TaskSource: TypeAlias = str | Callable[..., Any]
 _MUSCLES = (ArmReach, BaodingP1, BaodingP1Aligned, BaodingP2)
 _MOTORS = (Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
 BUILT_IN: dict[str, type[BatchedTask]] = {
-    task.name: task for task in (*_MUSCLES, *_MOTORS, *dmc.TASKS)
+    task.name: task for task in (*_MUSCLES, *_MOTORS, *PLANTS, *dmc.TASKS)
 }
 _FACTORY = "python "
 _PRESETS = Path(__file__).parent.parent / "presets"
@@ -33,6 +36,8 @@ _PRESETS = Path(__file__).parent.parent / "presets"
 
 def task_name(source: TaskSource) -> str:
     """What files call the task. Anything made in Python gets a label that cannot rebuild it."""
+    if is_rig(source):
+        return RIG + Path(str(source)).stem
     if isinstance(source, str):
         return source
     if not callable(source):
@@ -62,6 +67,8 @@ def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
         if preset not in offered:
             raise unknown(f"preset for {task_name(source)}", preset, offered)
         return read_toml(_PRESETS / f"{preset}.toml")
+    if is_rig(source):
+        return Rig(Path(str(source))).recommended_settings
     if batched:
         return batched.recommended
     return myo.RECOMMENDED if _is_myo(source) else {}
@@ -106,6 +113,8 @@ def make_task(
     itself. `cut` shortens the time limit.
     """
     name = task_name(source)
+    if is_rig(source):
+        raise no_simulator(name)
     if batched := _batched(source):
         if workers:
             raise UsageError(
@@ -187,6 +196,8 @@ def stored_task(
         return given
     if not name:
         raise UsageError("This policy was imported without a task. Name one with --task.")
+    if name.startswith(RIG):
+        raise no_simulator(name)
     if name.startswith(_FACTORY):
         raise UsageError(
             f"This was trained on a task made in Python ({name.removeprefix(_FACTORY)}), which a "

@@ -2,11 +2,13 @@
 
 import dataclasses
 import keyword
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, arg
 
+from etude.methods.catalogue import METHODS
 from etude.methods.rl.settings import ALGORITHMS
 
 
@@ -32,45 +34,92 @@ class NewRun(Learning):
     """A TOML file of settings. Flags win over it."""
     resume: bool = False
     """Continue the run if it exists, and start it if not."""
+
+
+@dataclass(kw_only=True)
+class Practice(NewRun):
     algo: Literal["ppo", "sac"] | None = None
     """The learner; the task's choice, if unset."""
 
 
 @dataclass(kw_only=True)
-class TrainOptions(NewRun):
+class TrainOptions(Practice):
     task: Positional[Annotated[str, arg(metavar="TASK")]]
     """A built-in name (see `etude tasks`) or a Gymnasium id, also as module:Id."""
 
 
 @dataclass(kw_only=True)
-class DistillOptions(NewRun):
+class DistillOptions(Practice):
     expert: Positional[Annotated[str, arg(metavar="EXPERT")]]
     """A run folder, a policy file, or the name of a shipped expert."""
     task: str | None = None
     """Where the novice learns; where the expert did, if unset."""
 
 
-def _setting_flags(*but: str) -> list[tuple[str, Any, Any]]:
-    """A flag for every setting of every algorithm. One that is not given stays None."""
-    flags = {}
-    for kind in ALGORITHMS.values():
-        for field in dataclasses.fields(kind):
-            if field.name in ("curriculum", *but):  # tables within tables belong in a file
-                continue
-            owners = [name for name, x in ALGORITHMS.items() if field.name in x.names()]
-            only = f"({owners[0]}) " if len(owners) < len(ALGORITHMS) else ""
+@dataclass(kw_only=True)
+class PilcoOptions(NewRun):
+    task: Positional[Annotated[str, arg(metavar="TASK")]]
+    """A built-in name, a Gymnasium id, or a rig's TOML file."""
+    logs: tuple[str, ...] | None = None
+    """A rig's CSV logs."""
+
+
+def _with_settings(options: type, doc: str, algos: Iterable[str], *but: str) -> type:
+    """A command with a flag for every setting of these learners. One not given stays None."""
+    flags, kinds = {}, {name: METHODS[name] for name in algos}
+    for field in (field for kind in kinds.values() for field in dataclasses.fields(kind)):
+        if field.name not in but:
+            owners = [name for name, kind in kinds.items() if field.name in kind.names()]
+            only = f"({owners[0]}) " if len(owners) < len(kinds) else ""
             described = arg(help=only + field.metadata["help"], help_behavior_hint="")
             annotation: Any = field.type
             flags[field.name] = (field.name, Annotated[annotation | None, described], None)
-    return list(flags.values())
+    name = options.__name__.removesuffix("Options")
+    command = dataclasses.make_dataclass(name, flags.values(), bases=(options,), kw_only=True)
+    command.__doc__ = doc
+    return command
 
 
-Train = dataclasses.make_dataclass("Train", _setting_flags(), bases=(TrainOptions,), kw_only=True)
-Train.__doc__ = "Train a policy. The task recommends every setting that you leave out."
-Distill = dataclasses.make_dataclass(
-    "Distill", _setting_flags("expert"), bases=(DistillOptions,), kw_only=True
+# A curriculum's tables within tables belong in a file.
+Train = _with_settings(
+    TrainOptions,
+    "Train a policy. The task recommends every setting that you leave out.",
+    ALGORITHMS,
+    "curriculum",
 )
-Distill.__doc__ = "Teach a novice from an expert, then refine it past the expert."
+Distill = _with_settings(
+    DistillOptions,
+    "Teach a novice from an expert, then refine it past the expert.",
+    ALGORITHMS,
+    "curriculum",
+    "expert",
+)
+Pilco = _with_settings(
+    PilcoOptions,
+    "Learn control from seconds of trials, on a task or a real rig.",
+    ["pilco"],
+    "starts",
+)
+
+
+@dataclass(kw_only=True)
+class Ask(Command):
+    """Get the policy for a rig's next trial, and its chance of leaving the safe ranges."""
+
+    run: Positional[Annotated[str, arg(metavar="RUN")]]
+    """The run's folder."""
+
+
+@dataclass(kw_only=True)
+class Tell(Learning):
+    """Give a rig's run the log of a trial, and learn the next policy."""
+
+    run: Positional[Annotated[str, arg(metavar="RUN")]]
+    """The run's folder."""
+    logs: Positional[Annotated[tuple[str, ...], arg(metavar="LOG")]]
+    """CSV files."""
+    threads: int | None = None
+    """Cores to use."""
 
 
 @dataclass(kw_only=True)
@@ -81,6 +130,8 @@ class Resume(Learning):
     """The run's folder."""
     steps: int | None = None
     """A new budget, counted from the run's start."""
+    trials: int | None = None
+    """The same for PILCO."""
     minutes: float | None = None
     """A new budget in time, counted from the run's start."""
     threads: int | None = None
@@ -277,6 +328,9 @@ class Study(Learning):
 _ALL = (
     Train,
     Distill,
+    Pilco,
+    Ask,
+    Tell,
     Resume,
     Study,
     Analyze,

@@ -57,7 +57,12 @@ def run(arguments: Sequence[str]) -> int:
 def _call(name: str, options: dict[str, Any]) -> None:
     wants_json = options.pop("json")
     with redirect_stdout(sys.stderr):  # what a user's environment prints is not the result
-        value = getattr(etude, function_name(name))(*options.pop("runs", ()), **options)
+        many = (
+            (options.pop("run"), *options.pop("logs"))
+            if name == "tell"
+            else options.pop("runs", ())
+        )
+        value = getattr(etude, function_name(name))(*many, **options)
     result = as_json(name, value, options)
     print(json.dumps(result) if wants_json else as_text(result))
 

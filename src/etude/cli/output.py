@@ -10,7 +10,7 @@ from etude.reports.numbers import cosine, estimate, share
 
 def as_json(command: str, value: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     match command:
-        case "train" | "distill" | "resume":
+        case "train" | "distill" | "resume" | "pilco" | "tell":
             report = str(value.report_file) if options["report"] else None
             return value.result | {"run": str(value.path), "report": report}
         case "record":
@@ -49,7 +49,7 @@ def as_text(result: Mapping[str, Any]) -> str:
         return _task_table(result["tasks"])
     if "r2" in result:
         return _lined_up(_synergy_lines(result))
-    lines = [(name, _estimate(result, name)) for name in ("score", "return") if name in result]
+    lines = [(x, _estimate(result, x)) for x in ("score", "return") if result.get(x) is not None]
     if noisy := result.get("with_noise"):
         lines.append(("noisy", _headline(noisy)))
     if teacher := result.get("expert"):
@@ -60,6 +60,8 @@ def as_text(result: Mapping[str, Any]) -> str:
         lines.append(("diverged", f"{result['diverged']} episodes, which ended there"))
     if "steps" in result:
         lines.append(("steps", f"{result['steps']:,} in {result['seconds']:.1f} s"))
+    if "misfits" in result:
+        lines += _pilco_lines(result)
     if "signals" in result:
         lines.append(("rows", f"{result['rows']:,} in {result['episodes']} episodes"))
         lines.append(("signals", ", ".join(f"{x} ({n})" for x, n in result["signals"].items())))
@@ -73,6 +75,18 @@ def as_text(result: Mapping[str, Any]) -> str:
 def _lined_up(lines: Iterable[tuple[str, str]]) -> str:
     text = "\n".join(f"{name:<11} {text}" for name, text in lines)
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)  # names must not drive the terminal
+
+
+def _pilco_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    seconds, ahead = result.get("interaction_seconds"), result["next"]
+    yield "trials", f"{result['trials']}" + (f", {seconds:g} s of interaction" if seconds else "")
+    if "length" not in result and ahead["cost"] is not None:
+        yield "next cost", f"{estimate(ahead, 'cost')}  [predicted, with its middle 90%]"
+    if ahead["risk"] is not None:
+        yield "next risk", f"{ahead['risk']:.0%} chance of leaving the safe ranges"
+    if ahead["cost"] is None:
+        yield "next", "random actions; with no model yet, their risk is unknown"
+    yield from (("misfit", words) for words in result["misfits"])
 
 
 def _synergy_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

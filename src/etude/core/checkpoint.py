@@ -1,5 +1,6 @@
 """A state tree on disk: one file, and write-once chunks for any `Ring` in it."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +9,20 @@ import numpy as np
 from etude.core.errors import UsageError
 from etude.core.files import read_arrays, reading, write_arrays
 from etude.core.ring import Ring
-from etude.core.trees import leaves, map_leaves
+from etude.core.trees import Loose, leaves, map_leaves
 
 
 def save_checkpoint(path: Path, tree: Any, ledger: dict[str, Any]) -> None:
     """Chunks go first and are removed last, so the file on disk always has all that it names."""
     values: dict[str, Any] = {}
-    arrays, needed = {}, set()
+    arrays, needed = dict[str, Any](), set()
     for name, leaf in leaves(tree).items():
         if isinstance(leaf, Ring):
             _save_new_rows(path, name, leaf)
             values[name] = leaf.chunks
             needed |= {_chunk(path, name, *chunk) for chunk in leaf.chunks}
+        elif isinstance(leaf, Loose):
+            arrays |= leaves({name: dict(leaf)})
         elif isinstance(leaf, np.random.Generator):
             values[name] = leaf.bit_generator.state
         elif type(leaf) in (bool, int, float):
@@ -42,6 +45,8 @@ def load_checkpoint(path: Path, template: Any) -> tuple[Any, dict[str, Any]]:
                 leaf.append(read_arrays(_chunk(path, name, start, end), "chunk")[1]["rows"])
                 leaf.chunks.append((start, end))
             return leaf
+        if isinstance(leaf, Loose):
+            return _gathered(arrays, f"{name}.")
         if isinstance(leaf, np.random.Generator):
             rng = np.random.default_rng()
             rng.bit_generator.state = header["values"][name]
@@ -57,6 +62,16 @@ def load_checkpoint(path: Path, template: Any) -> tuple[Any, dict[str, Any]]:
 
     with reading(path, "checkpoint"):
         return map_leaves(restore, template), header["ledger"]
+
+
+def _gathered(arrays: dict[str, Any], prefix: str) -> Loose:
+    found = Loose()
+    for name in sorted(x for x in arrays if x.startswith(prefix)):
+        *way, last = name.removeprefix(prefix).split(".")
+        functools.reduce(lambda branch, key: branch.setdefault(key, {}), way, found)[last] = arrays[
+            name
+        ]
+    return found
 
 
 def _save_new_rows(path: Path, name: str, ring: Ring) -> None:

@@ -3,21 +3,20 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from etude.core.checkpoint import load_checkpoint, save_checkpoint
-from etude.core.curriculum import Curriculum, Standing
+from etude.core.curriculum import Standing
 from etude.core.errors import UsageError
 from etude.core.interrupts import deferred_signals
-from etude.core.judge import Judge
+from etude.core.judge import Examiner
 from etude.core.learner import Learner, Samples
 from etude.core.policy import Policy
 from etude.core.run import Run
-from etude.core.settings import RunSettings
-from etude.core.task import Task
+from etude.core.settings import LearnerSettings
 
 LOG_ROWS = 200
 """metrics.csv gets about this many rows at most, however long the run."""
@@ -53,28 +52,24 @@ class Status(NamedTuple):
 class Driver:
     """Takes a learner from the run's checkpoint, or from nothing, to the end of its budget.
 
-    The curriculum's task is the one that the learner steps. `judge` is another, for evaluation.
     `started` is the `time.monotonic()` from which this sitting's seconds count.
     """
 
     def __init__(
         self,
         run: Run,
-        settings: RunSettings,
+        settings: LearnerSettings,
         learner: Learner,
-        curriculum: Curriculum,
-        judge: Task,
+        judge: Examiner,
         started: float,
     ) -> None:
-        self.run, self.settings, self.learner = run, settings, learner
-        self.curriculum, self.task = curriculum, curriculum.task
-        self.judge = Judge(judge, settings)
-        self.columns = [learner.unit, "seconds", *learner.metrics, *self.judge.metrics]
-        self.columns += ["stage"] * bool(settings.curriculum)
+        self.run, self.settings, self.learner, self.judge = run, settings, learner, judge
+        self.skill_file = run.path / f"{settings.skill}.safetensors"
+        self.columns = [settings.unit, "seconds", *learner.metrics, *judge.metrics]
         self.state, self.ledger = learner.init(), Ledger()
         if run.checkpoint_file.exists():
             self._restore()
-        elif run.policy_file.exists() or max(run.snapshots, default=0) > 0:
+        elif self.skill_file.exists() or max(run.snapshots, default=0) > 0:
             raise UsageError(
                 f"{run.checkpoint_file} is missing, and starting again would overwrite what the "
                 "run learned. Restore the file, or train into a new folder."
@@ -88,9 +83,9 @@ class Driver:
 
     def progress(self) -> float:
         """The share used of whichever budget is nearer its end."""
-        steps, minutes = self.settings.steps, self.settings.minutes
+        budget, minutes = self.settings.budget, self.settings.minutes
         by_time = self.ledger.seconds / (60 * minutes) if minutes else 0.0
-        return min(1.0, max(self.spent / steps if steps else 0.0, by_time))
+        return min(1.0, max(self.spent / budget if budget else 0.0, by_time))
 
     def train(self, show: Callable[[Status], None], until: float = math.inf) -> None:
         """Spend the budget, or as much as time allows. `until` is by `time.monotonic()`.
@@ -98,46 +93,55 @@ class Driver:
         On Ctrl-C or SIGTERM, save and then let the signal take effect.
         """
         with deferred_signals() as signals:
-            self._prepare_folder()
+            self.prepare_folder()
             while self.progress() < 1 and not signals:
-                self._advance(show)
+                self.advance(self.learner.step, show)
                 if time.monotonic() > until:
                     break
-            self._save()
+            self.save()
 
     def result(self) -> dict[str, Any]:
-        """Score the best snapshot on episodes that had no part in choosing it."""
-        stages = {"stages_began": self.ledger.standing.began} if self.settings.curriculum else {}
+        """Score the skill that is kept, on trials that had no part in choosing it."""
         return {
-            self.learner.unit: self.spent,
+            self.settings.unit: self.spent,
             "seconds": round(self.ledger.seconds, 3),
-            **self.judge.test(self.run.policy),
+            **self.judge.test(self.run.policy if self.ledger.best_rank else self.skill()),
             "best_at": self.ledger.best,
             "evaluation_steps": self.ledger.evaluation_steps,
-            **stages,
         }
 
-    def _advance(self, show: Callable[[Status], None]) -> None:
+    def advance(
+        self,
+        step: Callable[[Any, float], tuple[Any, Samples]],
+        show: Callable[[Status], None],
+        evaluating: bool = False,
+    ) -> None:
+        """Take the learner's own step; or one in which it is told what the user has done."""
         before, spent = self.progress(), self.spent
-        self.task.practise(before < self.settings.practice)
-        self.state, samples = self.learner.step(self.state, before)
+        self.state, samples = step(self.state, before)
         self._accumulate(samples)
-        stage = len(self.ledger.standing.began)
-        passed = self.curriculum.advance(self.ledger.standing, spent, self.spent, samples)
+        notes, passed = self._coach(spent, samples)
         self.ledger.seconds = time.monotonic() - self.origin
         now = self.progress()
 
         def crossed(marks: int) -> bool:
             return int(now * marks) > int(before * marks)
 
-        evaluating = crossed(self.settings.evaluations)
+        evaluating |= crossed(self.settings.evaluations)
         if evaluating or passed or crossed(LOG_ROWS):
-            row = self._log({"stage": stage} | (self._evaluate() if evaluating else {}))
-            show(Status(now, self.spent, self.learner.unit, row, passed))
-        if now == 1 and self.settings.finalists > 1:
-            self._play_off()
+            row = self._log(notes | (self._evaluate() if evaluating else {}))
+            show(Status(now, self.spent, self.settings.unit, row, passed))
+        if now == 1:
+            self._conclude()
         if evaluating or time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
-            self._save()
+            self.save()
+
+    def _coach(self, before: int, samples: Samples) -> tuple[dict[str, float], bool]:
+        """After a step: more for the log, and whether a new stage has begun."""
+        return {}, False
+
+    def _conclude(self) -> None:
+        """After the last step."""
 
     def _accumulate(self, samples: Samples) -> None:
         for name, values in samples.items():
@@ -152,41 +156,24 @@ class Driver:
         self.ledger.sums = {}
         return row
 
-    def _policy(self) -> Policy:
-        """The learner's, for the task as it was given, whatever training has made of it."""
-        defaults = {name: parameter.default for name, parameter in self.task.declared.items()}
-        parameters = defaults | self.settings.parameters
-        return replace(self.learner.policy(self.state), parameters=parameters)
+    def skill(self) -> Any:
+        return self.learner.policy(self.state)
 
-    def _snapshot(self) -> Policy:
-        policy = self._policy()
-        policy.save(self.run.snapshot_file(self.spent), self.learner.critic(self.state))
-        return policy
+    def _snapshot(self) -> Any:
+        (skill := self.skill()).save(self.run.snapshot_file(self.spent))
+        return skill
 
     def _evaluate(self) -> dict[str, float]:
-        ledger, (rank, metrics, steps) = self.ledger, self.judge.evaluate(self._snapshot())
-        if "eval_score" not in self.columns:  # a run goes on ranking by what it has logged
-            rank[1] = 0.0
-        if rank >= ledger.best_rank:
-            ledger.best, ledger.best_rank = self.spent, rank
-        entrants = sorted([*ledger.finalists, [rank, self.spent]], reverse=True)
-        ledger.finalists = entrants[: self.settings.finalists]
-        ledger.evaluation_steps += steps
+        rank, metrics, steps = self.judge.evaluate(self._snapshot())
+        self._rank(rank)
+        self.ledger.evaluation_steps += steps
         return metrics
 
-    def _play_off(self) -> None:
-        """The best of many short evaluations is often only the luckiest, so try the best again."""
-        ledger, snapshots, results = self.ledger, self.run.snapshots, []
-        for rank, step in ledger.finalists:
-            if step in snapshots:
-                again = self.judge.evaluate(Policy.load(snapshots[step]), final=True)
-                results.append((rank[0] + again.rank[0], again.rank[1:], step, rank))
-                ledger.evaluation_steps += again.steps
-        if results:
-            ledger.best, ledger.best_rank = max(results)[2:]
-        ledger.seconds = time.monotonic() - self.origin
+    def _rank(self, rank: list[float]) -> None:
+        if rank >= self.ledger.best_rank:
+            self.ledger.best, self.ledger.best_rank = self.spent, rank
 
-    def _prepare_folder(self) -> None:
+    def prepare_folder(self) -> None:
         self.run.rewind(self.spent, self.ledger.metrics_bytes)
         if self.run.metrics_file.exists() and self.run.metrics_file.stat().st_size:
             self.columns = self.run.columns
@@ -194,30 +181,24 @@ class Driver:
             self.ledger.metrics_bytes = self.run.append_metrics(self.columns)
         if not self.run.checkpoint_file.exists():
             self._snapshot()
-            self._save()
+            self.save()
         if self.progress() < 1:
             self.run.result_file.unlink(missing_ok=True)
 
     def _tree(self) -> dict[str, Any]:
-        return {"learner": self.state, "task": self.task.save()}
+        return {"learner": self.state}
 
-    def _save(self) -> None:
+    def save(self) -> None:
         save_checkpoint(self.run.checkpoint_file, self._tree(), asdict(self.ledger))
         best = self.run.snapshot_file(self.ledger.best)
-        if not self.ledger.best_rank:  # nothing has been evaluated yet
-            self._policy().save(self.run.policy_file)
+        if not self.ledger.best_rank:
+            self.skill().save(self.skill_file)
         elif best.exists():  # snapshots may have been deleted to save space
-            Policy.load(best).save(self.run.policy_file)
+            Policy.load(best).save(self.skill_file)
         self.saved_at = time.monotonic()
 
-    def _restore(self) -> None:
+    def _restore(self) -> dict[str, Any]:
         tree, ledger = load_checkpoint(self.run.checkpoint_file, self._tree())
         standing = Standing(**ledger.pop("standing", {}))
         self.state, self.ledger = tree["learner"], Ledger(**ledger, standing=standing)
-        if len(standing.began) > len(self.curriculum.values):
-            raise UsageError(f"{self.run.config_file} has lost stages that the run has passed.")
-        self.curriculum.enter(len(standing.began) - 1)
-        if tree["task"] is None:
-            self.state = self.learner.restart_episodes(self.state)
-        else:
-            self.task.restore(tree["task"])
+        return tree

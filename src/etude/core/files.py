@@ -30,8 +30,9 @@ VERSIONS = {
     "result": 1,
     "analysis": 1,
     "study": 1,
+    "rig": 1,
 }
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 PARTIAL = ".partial"
 MAX_TOML_BYTES = 2**20
 

@@ -39,7 +39,7 @@ class Grid:
         if self.width > MAX_COLUMNS:
             raise UsageError(
                 f"{path} has {self.width:,} columns, and the limit is {MAX_COLUMNS:,}. Save it "
-                "with a row for each moment and a column for each muscle."
+                "with a row for each moment and a column for each signal."
             )
         self.top = [[(x or "").strip() for x in r] + [""] * (self.width - len(r)) for r in rows]
 

@@ -34,6 +34,7 @@ class Run:
         self.checkpoint_file = self.path / "checkpoint.safetensors"
         self.metrics_file = self.path / "metrics.csv"
         self.policy_file = self.path / "policy.safetensors"
+        self.trials_file = self.path / "trials.safetensors"
         self.result_file = self.path / "result.json"
         self.report_file = self.path / "report.html"
 

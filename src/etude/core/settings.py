@@ -10,7 +10,7 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from etude.core.errors import UsageError, unknown
 
@@ -136,16 +136,43 @@ def _stage(number: int, given: Any) -> CurriculumStage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSettings(Settings):
-    """What every learner's run needs."""
+class LearnerSettings(Settings):
+    """What every learner's run needs. A subclass adds a setting named after its `unit`."""
 
-    steps: int | None = setting(
-        None, "Budget in simulator steps, rounded up to a whole rollout.", 1
-    )
+    unit: ClassVar[str]
+    """What the budget counts."""
+    skill: ClassVar[str] = "policy"
+    """What is learned, which names its file."""
+
     minutes: float | None = setting(None, "Budget in minutes of learning.", 0, strict=True)
     seed: int = setting(0, "Every random stream is derived from this.", 0, 2**63 - 1)
     threads: int | None = setting(
         None, "Cores to use; all that the process may, if unset.", 1, 1024
+    )
+    evaluations: int = setting(10, "Evaluations during the run; each keeps a snapshot.", 1, 1000)
+    checkpoint_seconds: float = setting(60.0, "Longest wait between checkpoints.", 0)
+
+    @property
+    def budget(self) -> int | None:
+        return getattr(self, self.unit)
+
+    def idle(self, discrete: bool) -> dict[str, str]:
+        """The settings that would have no effect, and why."""
+        return {}
+
+    @property
+    def label(self) -> str:
+        """What sets a run apart, for the name of its folder."""
+        return ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(LearnerSettings):
+    """For learners that practise on many copies of a task."""
+
+    unit = "steps"
+    steps: int | None = setting(
+        None, "Budget in simulator steps, rounded up to a whole rollout.", 1
     )
     envs: int = setting(32, "Copies of the task, stepped together.", 1, 16_384)
     workers: int | None = setting(
@@ -167,7 +194,6 @@ class RunSettings(Settings):
     cut_episodes: int | None = setting(
         None, "End training episodes after this many steps. Evaluation plays them whole.", 1
     )
-    evaluations: int = setting(10, "Evaluations during the run; each keeps a snapshot.", 1, 1000)
     eval_episodes: int = setting(10, "Episodes in each evaluation.", 1, 100_000)
     eval_noise: float = setting(
         0.0, "Noise added to actions in evaluations; 1 is half the action range.", 0, 1
@@ -176,7 +202,6 @@ class RunSettings(Settings):
         1, "Best snapshots that play off at the end, on four times as many new episodes.", 1, 1000
     )
     test_episodes: int = setting(20, "Fresh episodes that score the best snapshot.", 1, 100_000)
-    checkpoint_seconds: float = setting(60.0, "Longest wait between checkpoints.", 0)
 
     @property
     def shaped(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etude.core.spaces import Actions
-from etude.numerics import layers, orbit, servo
+from etude.numerics import feedback, layers, orbit, servo
 from etude.numerics.arrays import Array, Namespace, Weights
 from etude.numerics.exploration import EXPLORATIONS
 from etude.numerics.factorisation import activations_of
@@ -63,6 +63,12 @@ def _explore(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> 
     return exploration.sample(xp, stage.arrays, x, noise), memory
 
 
+def _sequence(xp: Namespace, stage: Stage, x: Array, clock: Array, rng: Any) -> tuple[Array, Array]:
+    """Fixed outputs, one after another, whatever is observed."""
+    outputs = stage.arrays["outputs"]
+    return outputs[clock[..., 0].astype(int) % len(outputs)], clock + 1
+
+
 def _bound(xp: Namespace, stage: Stage, x: Array) -> Array:
     """Map [-1, 1] onto the action range and clip; or squash into it with tanh."""
     low, high = stage.arrays["low"], stage.arrays["high"]
@@ -108,12 +114,20 @@ KINDS = {
         lambda xp, stage, x, memory, rng: orbit.features(xp, stage.arrays, x, memory),
         lambda stage: orbit.MEMORY,
     ),
+    "pilco": Kind(
+        lambda xp, stage, x, memory, rng: feedback.control(
+            xp, stage.arrays, stage.settings, x, memory
+        ),
+        lambda stage: feedback.memory_size(stage.arrays, stage.settings),
+    ),
+    "sequence": Kind(_sequence, lambda stage: 1),
     "explore": Kind(_explore),
     "bound": _plain(_bound),
     "aim": _plain(_aim),
     "servo": _plain(_servo)._replace(observes=True),
     "encode": _plain(_encode),
     "decode": _plain(_decode),
+    "round": _plain(lambda xp, stage, x: xp.round(x)),
     "shift": _plain(lambda xp, stage, x: x + stage.settings["by"]),
 }
 

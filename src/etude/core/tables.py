@@ -47,7 +47,7 @@ class Table:
         if not usual:
             raise UsageError(
                 f"{path} has no rows of numbers. Give a table with a header, a row for each moment "
-                "and a column for each muscle."
+                "and a column for each signal."
             )
         self.first = self._first_row(kinds, usual[0][0])
         self.names = self._header(usual[0][0])
@@ -149,22 +149,25 @@ class Table:
         cells = pl.col(str(column)).str.strip_chars().fill_null("")
         return self.grid.below(self.first, [cells]).to_series().gather(self._rows).to_numpy()
 
-    def numbers(self, columns: Sequence[int]) -> Array:
-        """Those columns, which must have a number in every row."""
+    def numbers(self, columns: Sequence[int], gaps: bool = False) -> Array:
+        """Those columns, which must have a number in every row; or with `gaps`, NaN for one."""
         for column in set(columns) - set(self.numeric):
             raise UsageError(
                 f"Column {self.names[column]!r} of {self.path} holds text, not numbers."
             )
         places = [self.numeric.index(column) for column in columns]
         values = self.values if places == [*range(len(self.numeric))] else self.values[:, places]
-        if not np.isfinite(values).all():
-            row, place = divmod(int(np.isfinite(values).argmin()), len(places))
+        bad = ~np.isfinite(values)
+        for place in np.flatnonzero(bad.any(0)).tolist() if gaps else ():
+            bad[:, place] &= ~np.isin(np.char.lower(self.text(columns[place]).astype(str)), _GAPS)
+        if bad.any():
+            row, place = divmod(int(bad.argmax()), len(places))
             cell = self.text(columns[place])[row]
             found = "a gap" if cell.lower() in _GAPS else f"{cell!r}, which is not a finite number,"
+            remedy = "delete the row, or leave the column out with --columns"
             raise UsageError(
                 f"Column {self.names[columns[place]]!r} of {self.path} has {found} in row "
-                f"{self.line(row)}. Mend the cell, delete the row, or leave the column out with "
-                "--columns."
+                f"{self.line(row)}. Mend the cell, {'or empty it' if gaps else remedy}."
             )
         return np.ascontiguousarray(values)
 

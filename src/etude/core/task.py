@@ -100,6 +100,8 @@ class Task(ABC):
     speed_limit: float = np.inf
     """Joint velocities are observed only up to this."""
     scored: bool = False
+    stated_cost: Any = None
+    """For PILCO: stated_cost(xp, observations), from 0 to 1, if the task is defined by one."""
     practice_physics: str | None = None
     """What `practise` switches to, in words, if the task has cheaper physics."""
 

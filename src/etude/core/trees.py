@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 
 
+class Loose(dict[str, Any]):
+    """Arrays, in dicts to any depth, whose names and shapes change as a learner goes on."""
+
+
 def map_leaves(function: Callable[[str, Any], Any], tree: Any, path: str = "") -> Any:
     """The same tree, with function(path, leaf) in place of each leaf other than None."""
 
@@ -14,7 +18,7 @@ def map_leaves(function: Callable[[str, Any], Any], tree: Any, path: str = "") -
 
     if tree is None:
         return None
-    if isinstance(tree, dict):
+    if isinstance(tree, dict) and not isinstance(tree, Loose):
         return {key: below(key, branch) for key, branch in tree.items()}
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
         return type(tree)(*map(below, tree._fields, tree))

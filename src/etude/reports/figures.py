@@ -26,6 +26,11 @@ def _curve(panel: Any, metrics: Metrics, x: str, y: str, **style: Any) -> None:
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def _spent(metrics: Metrics) -> str:
+    """The column that runs of any learner can be compared along."""
+    return "steps" if "steps" in metrics else next(iter(metrics), "steps")
+
+
 def learning_curves(runs: Sequence[Metrics]) -> str:
     """Return and score against the budget and against time, in training and in evaluation."""
     headlines = [name for name in ("score", "return") if any(name in run for run in runs)]
@@ -34,7 +39,7 @@ def learning_curves(runs: Sequence[Metrics]) -> str:
             name = headlines[k // 2]
             panel.set_title(name)
             for i, run in enumerate(runs):
-                x = "seconds" if k % 2 else next(iter(run), "steps")
+                x = "seconds" if k % 2 else _spent(run)
                 _curve(panel, run, x, name, color=colour(i), alpha=0.35)
                 _curve(panel, run, x, f"eval_{name}", color=colour(i), marker="o", markersize=4)
     return out.getvalue()
@@ -60,7 +65,7 @@ def health(runs: Sequence[Metrics], names: Sequence[str]) -> str:
         for panel, name in zip(panels, names, strict=True):
             panel.set_title(name)
             for i, run in enumerate(runs):
-                _curve(panel, run, next(iter(run), "steps"), name, color=colour(i))
+                _curve(panel, run, _spent(run), name, color=colour(i))
     return out.getvalue()
 
 

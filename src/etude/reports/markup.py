@@ -1,9 +1,10 @@
 """The parts of a page that needs no other file, no script and no network. Text stays text."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
 
+from etude.core.errors import RenderError
 from etude.reports.drawing import colour
 
 _STYLE = """
@@ -32,6 +33,23 @@ def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(str(x))}</{tag}>" for x in cells) + "</tr>"
 
     return "<table>" + row("th", header) + "".join(row("td", cells) for cells in rows) + "</table>"
+
+
+def settings(config: Mapping[str, object]) -> str:
+    listed = table(["setting", "value"], (x for x in config.items() if x[0] != "curriculum"))
+    return f"<h2>Settings</h2><details><summary>config.toml</summary>{listed}</details>"
+
+
+def video(names: Iterable[str], footage: Callable[[], bytes]) -> str:
+    """`footage` gives an .mp4 of so many views side by side, or raises RenderError."""
+    try:
+        source = data_url("video/mp4", footage())
+    except (RenderError, OSError) as error:
+        return f'<p class="missing">There is no video. {escape(str(error))}</p>'
+    return (
+        f'<div class="pair">{"".join(f"<span>{name}</span>" for name in names)}</div>'
+        f'<video controls autoplay loop muted playsinline src="{source}"></video>'
+    )
 
 
 def key(names: Iterable[object]) -> str:

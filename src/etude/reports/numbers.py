@@ -6,7 +6,7 @@ from typing import Any
 
 def estimate(result: Mapping[str, Any], name: str) -> str:
     """A mean and its interval, such as `0.95 (0.93 to 0.97)`; nothing if it was not measured."""
-    if name not in result:
+    if result.get(name) is None:
         return ""
     digits = ",.0f" if abs(result[name]) >= 100 else ".3g"
     interval = " to ".join(format(x, digits) for x in result[f"{name}_interval"] or ())

@@ -1,14 +1,12 @@
 """The page of a run, and the page that compares runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from html import escape
 
-from etude.core.errors import RenderError
 from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.reports import figures
 from etude.reports.account import method, stages
-from etude.reports.markup import data_url, figure, key, note, page, table
+from etude.reports.markup import figure, key, note, page, settings, table, video
 from etude.reports.numbers import estimate
 from etude.reports.synergy_page import sections
 
@@ -34,27 +32,17 @@ def run_page(
     """`footage` gives the video, or raises RenderError. It is called last, as it may wait."""
     config, actions = run.config, run.materials.actions
     curves, plots, health = _curves([run]), _motion(motion), _health([run])
-    try:
-        source = data_url("video/mp4", footage())
-        video = (
-            f'<div class="pair">{"".join(f"<span>{name}</span>" for name in motion)}</div>'
-            f'<video controls autoplay loop muted playsinline src="{source}"></video>'
-        )
-    except (RenderError, OSError) as error:
-        video = f'<p class="missing">There is no video. {escape(str(error))}</p>'
     return page(
         f"{config['task']}: {config.get('algo')}",
         _results([run]),
         note(method(run)),
-        f"<h2>From novice to expert</h2>{video}{plots}",
+        f"<h2>From novice to expert</h2>{video(motion, footage)}{plots}",
         curves,
         *(["<h2>The synergies that it acts through</h2>", *sections(actions)] if actions else ()),
         controller,
         _curriculum(run),
         health,
-        "<h2>Settings</h2><details><summary>config.toml</summary>",
-        table(["setting", "value"], (x for x in config.items() if x[0] != "curriculum")),
-        "</details>",
+        settings(config),
     )
 
 
@@ -76,7 +64,9 @@ def comparison_page(runs: Sequence[Run]) -> str:
 
 def _results(runs: Sequence[Run]) -> str:
     results = [run.result if run.result_file.exists() else {} for run in runs]
-    headlines = [name for name in ("score", "return") if any(name in x for x in results)]
+    headlines = [
+        name for name in ("score", "return") if any(x.get(name) is not None for x in results)
+    ]
     rows = []
     for run, result in zip(runs, results, strict=True):
         cost = (

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from etude.api.configuration import new_plan
+from etude.api.learners import new_sitting
 from etude.api.materials import digest_of, gather
-from etude.api.sitting import Sitting
 from etude.bodies.catalogue import recommended
 from etude.core.errors import UsageError
 from etude.core.materials import files_named
@@ -57,6 +57,6 @@ class Checker:
         settings = dict.fromkeys(untuned, 1.0) | settings
         try:
             with ExitStack() as stack:
-                Sitting.new(stack, trial.task, settings, time.monotonic())
+                new_sitting(stack, trial.task, settings, time.monotonic())
         except UsageError as error:
             raise trial.blamed(error) from error

@@ -17,7 +17,7 @@ from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, read_toml
 from etude.core.seeds import generator
 from etude.core.settings import checked, spelled
-from etude.methods.rl.settings import ALGORITHMS
+from etude.methods.catalogue import METHODS
 
 MAX_JOBS = 100_000
 SHIPPED = {x.stem: x for x in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -34,7 +34,7 @@ _KEYS = (
     "analyze",
 )
 _SETTINGS = ["algo", *(name for name in dict.fromkeys(EVERY_SETTING) if name != "seed")]
-_WHOLE = {x.name for kind in ALGORITHMS.values() for x in fields(kind) if "int" in str(x.type)}
+_WHOLE = {x.name for kind in METHODS.values() for x in fields(kind) if "int" in str(x.type)}
 _WITHOUT_EFFECT = ("threads", "workers", "checkpoint_seconds")
 _SCALES = ("uniform", "log", "choice")
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from etude.api.configuration import stored_plan
 from etude.api.diagnosing import Request, diagnose
+from etude.api.learners import new_sitting, stored_sitting
 from etude.api.playing import eval
-from etude.api.sitting import Sitting
 from etude.core.errors import BusyError, EtudeError, UsageError
 from etude.core.files import PARTIAL, VERSIONS, write_bytes, write_json
 from etude.core.run import Run
@@ -90,9 +90,9 @@ def _train(order: Order, run: Run, pause: float) -> None:
     with ExitStack() as stack:
         if run.checkpoint_file.exists():
             plan = stored_plan(run.config | {"threads": order.settings["threads"]})
-            sitting = Sitting(stack, order.task, plan, run.materials, {}, time.monotonic())
+            sitting = stored_sitting(stack, run, plan, order.task, time.monotonic())
         else:
-            sitting = Sitting.new(stack, order.task, order.settings, time.monotonic())
+            sitting = new_sitting(stack, order.task, order.settings, time.monotonic())
         sitting.work(run, [], report=False, quiet=True, pause=pause)
 
 

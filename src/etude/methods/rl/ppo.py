@@ -20,8 +20,8 @@ from etude.core.seeds import generator
 from etude.core.stages import Stage, run_stages
 from etude.core.task import Task
 from etude.core.trees import to_numpy
+from etude.methods.compute import together
 from etude.methods.rl.agent import Agent, Experience, require_finite, reward_unit
-from etude.methods.rl.compute import together
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
 from etude.methods.rl.settings import PPOSettings
 from etude.numerics.arrays import Array
@@ -68,8 +68,6 @@ def as_sequences(data: Sequences) -> Sequences:
 
 
 class PPO:
-    unit = "steps"
-
     def __init__(
         self, task: Task, settings: PPOSettings, materials: Materials, threads: int = 1
     ) -> None:

@@ -21,6 +21,7 @@ from etude.core.seeds import generator
 from etude.core.stages import Stage
 from etude.core.task import Task
 from etude.core.trees import to_numpy
+from etude.methods.compute import together
 from etude.methods.rl.agent import (
     Agent,
     Experience,
@@ -29,7 +30,6 @@ from etude.methods.rl.agent import (
     require_room,
     reward_unit,
 )
-from etude.methods.rl.compute import together
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
 from etude.methods.rl.settings import WIDEST_SD, SACSettings
 from etude.numerics.arrays import Array
@@ -63,8 +63,6 @@ class Round(NamedTuple):
 
 
 class SAC:
-    unit = "steps"
-
     def __init__(
         self, task: Task, settings: SACSettings, materials: Materials, threads: int = 1
     ) -> None:

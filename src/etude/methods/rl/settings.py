@@ -119,8 +119,11 @@ class AgentSettings(RunSettings):
                 "A policy has one projection. Give projection or bottleneck, not both."
             )
 
+    @property
+    def label(self) -> str:
+        return "-distilled" * bool(self.expert) + f"-{self.actions}" * self.servoed
+
     def idle(self, discrete: bool) -> dict[str, str]:
-        """The settings that would have no effect, and why."""
         rules = (
             (discrete, ("exploration", "sd", "eval_noise"), "the actions are discrete"),
             (not self.residual, ("residual_opens",), "there is no residual"),

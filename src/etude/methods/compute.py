@@ -34,6 +34,23 @@ def _helper() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
+def quick_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for code of many small operations, which XLA's older emitters compile three times
+    as fast, to code that runs as fast."""
+    compiled = functools.cache(lambda: jax.jit(function, compiler_options=_quick(), **options))
+    return functools.wraps(function)(lambda *arguments: compiled()(*arguments))
+
+
+@functools.cache
+def _quick() -> dict[str, Any]:
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(abs, compiler_options=options)(0.0)
+    except jax.errors.JaxRuntimeError:  # this XLA no longer has them
+        return {}
+    return options
+
+
 def cache_compiled_code() -> None:
     """Keep compiled code between runs, unless the user has arranged that or it cannot be kept."""
     if jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]

@@ -1,0 +1,77 @@
+"""Practice: a sitting of PPO or SAC."""
+
+import dataclasses
+from contextlib import ExitStack
+from typing import Any
+
+from etude.api.materials import with_controller
+from etude.api.sitting import Sitting
+from etude.bodies.catalogue import make_player, make_task, refuse_shared
+from etude.core.coach import Coach
+from etude.core.curriculum import Curriculum
+from etude.core.driver import Driver
+from etude.core.errors import UsageError
+from etude.core.judge import Judge
+from etude.core.run import Run
+from etude.core.seeds import generator
+from etude.reports.progress import Progress
+
+
+class Practice(Sitting):
+    def set_up(self, stack: ExitStack) -> None:
+        source, settings, threads = self.source, self.plan.settings, self.threads
+        if (settings.workers or 0) >= threads:
+            raise UsageError(
+                f"{settings.workers} workers and this process need more than the {threads} "
+                "threads there are. Lower workers, or leave it unset."
+            )
+        self.task = task = stack.enter_context(
+            make_task(source, settings.envs, threads, settings.workers, cut=settings.cut_episodes)
+        )
+        if self.given.get("envs", task.copies) != task.copies:
+            raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
+        self.discrete = task.actions.discrete
+        self.plan.refuse_idle(self.given, self.discrete)
+        self.curriculum = Curriculum(settings, task)
+        if settings.archive:
+            task.use_archive(settings.archive, generator(settings.seed, "archive"))
+        task.practise(settings.practice > 0)
+        other = stack.enter_context(
+            make_player(source, settings.eval_episodes, settings.parameters, threads)
+        )
+        refuse_shared(task, other)
+        episodes = settings.eval_episodes, settings.test_episodes
+        self.judge = Judge(other, settings.seed, *episodes, settings.eval_noise)
+        self.materials, tuned = with_controller(self.materials, other, settings)
+        self.plan = self.plan._replace(settings=dataclasses.replace(tuned, envs=task.copies))
+        self.learner = _learners()[self.plan.algo](task, settings, self.materials, threads)
+
+    def driver(self, run: Run) -> Driver:
+        return Coach(
+            run, self.plan.settings, self.learner, self.judge, self.started, self.curriculum
+        )
+
+    def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
+        if self.resumed_from and self.task.save() is None:
+            progress.say(f"{self.plan.task} cannot be saved, so its episodes start afresh.")
+        return super().learn(driver, progress, until)
+
+    def account(self, run: Run, driver: Driver) -> dict[str, Any]:
+        settings, task, expert = self.plan.settings, self.task, self.materials.expert
+        return {
+            "resumes_exactly": task.save() is not None,
+            "practice_physics": task.practice_physics if settings.practice else None,
+            "privileged_critic": settings.critic_sees == "all"
+            and bool(settings.hide or task.privileged),
+            "derived_features": bool(task.features) and settings.features == "derived",
+            **({"expert": self.judge.test(expert)} if expert else {}),
+        }
+
+
+def _learners() -> dict[str, type]:
+    from etude.methods.compute import cache_compiled_code
+    from etude.methods.rl.ppo import PPO
+    from etude.methods.rl.sac import SAC
+
+    cache_compiled_code()
+    return {"ppo": PPO, "sac": SAC}

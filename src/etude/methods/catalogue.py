@@ -1,0 +1,12 @@
+"""Every learner's settings, by the name that `algo` gives it. This imports nothing heavy."""
+
+from typing import Any
+
+from etude.core.settings import LearnerSettings
+from etude.methods.pilco.settings import PilcoSettings
+from etude.methods.rl import settings as rl
+
+METHODS: dict[str, type[LearnerSettings]] = {**rl.ALGORITHMS, "pilco": PilcoSettings}
+DEFAULTS: dict[str, Any] = rl.DEFAULTS | {"pilco": {"trials": 5}}
+BUDGET = ("minutes", *dict.fromkeys(kind.unit for kind in METHODS.values()))
+"""The settings that say how long a run is."""

@@ -1,0 +1,1 @@
+"""PILCO: control from seconds of experience, through a Gaussian-process model."""

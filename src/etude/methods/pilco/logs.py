@@ -1,0 +1,174 @@
+"""A rig's logs, as trials on an even clock.
+
+A row holds what was observed at its time, and the action that was applied from then on.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from etude.bodies.rig import Rig
+from etude.core.errors import UsageError
+from etude.core.tables import Table
+from etude.methods.pilco.layout import Trial, wrapping
+from etude.numerics.arrays import Array
+from etude.numerics.feedback import shortest
+
+_TIME = re.compile(
+    r"(t|time|timestamp|seconds?)([ _]?[(\[]?(s|sec|ms|us|ns)[)\]]?)?", re.IGNORECASE
+)
+_TRIAL = ("trial", "episode", "run")
+_DROPOUT = 1.75
+"""A wait of this many usual waits between rows means that some are missing."""
+
+
+class Log:
+    """`periods` is a whole turn for each observation that is declared to be an angle."""
+
+    def __init__(self, path: Path, rig: Rig, periods: Array) -> None:
+        self.path, self.rig, self.table = path, rig, Table(path)
+        self.notes: list[str] = []
+        self.table.refuse_summary()
+        self.columns = [self._clock(), *map(self.table.find, self._names)]
+        values = self.table.numbers(self.columns, gaps=True)
+        self.rows = np.flatnonzero(np.isfinite(values).all(1))
+        self._account_for_gaps(values)
+        time, seen, actions = np.split(values[self.rows], [1, 1 + len(periods)], 1)
+        self._check_actions(actions)
+        self.trials = []
+        for part in self._parts(time[:, 0] * rig.tick):
+            clock = (time[part, 0] - time[part[0], 0]) * rig.tick
+            self.trials += self._resampled(clock, seen[part], actions[part], periods, part)
+        if not self.trials:
+            raise UsageError(f"{path} has no three rows in a row that span two control steps.")
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return (*self.rig.observations.names, *self.rig.actions.names)
+
+    def _place(self, row: Any, column: Any) -> str:
+        name = self.table.names[self.columns[column]]
+        return f"column {name!r} of {self.path}, row {self.table.line(row)}"
+
+    def _clock(self) -> int:
+        if self.rig.time:
+            return self.table.find(self.rig.time)
+        found = [i for i, name in enumerate(self.table.names) if _TIME.fullmatch(name)]
+        if len(found) != 1:
+            raise UsageError(
+                f"{self.path} has {len(found) or 'no'} columns that look like its time. Name that "
+                'column in the rig\'s file: time = "NAME".'
+            )
+        return found[0]
+
+    def _account_for_gaps(self, values: Array) -> None:
+        if missing := len(values) - len(self.rows):
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            where = (
+                f"{missing} of {len(values)} rows have gaps, first in {self._place(row, column)}"
+            )
+            if missing > len(values) / 2:
+                raise UsageError(f"{where}. Log every column in every row.")
+            self.notes.append(f"{where}. They count as dropouts.")
+
+    def _check_actions(self, actions: Array) -> None:
+        limits, width = self.rig.actions, len(self.rig.observations.names)
+        for row, k in np.argwhere(np.abs(limits.scaled(actions)) > 1.01)[:1]:
+            raise UsageError(
+                f"In {self._place(self.rows[row], 1 + width + k)}, {actions[row, k]:g} is beyond "
+                f"the limits, {limits.low[k]:g} to {limits.high[k]:g}. Log the action as it was "
+                "applied, in the limits' unit."
+            )
+
+    def _parts(self, time: Array) -> list[Array]:
+        """The rows of each trial. One begins where a trial column changes, or the clock restarts."""
+        fresh, folded = np.zeros(len(time), bool), [x.casefold() for x in self.table.names]
+        for column in (folded.index(name) for name in _TRIAL if name in folded):
+            labels = self.table.text(column)[self.rows]
+            fresh[1:] |= (labels[1:] != labels[:-1]) & (labels[1:] != "")
+        for row in np.flatnonzero((np.diff(time) < 0) & ~fresh[1:]) + 1:
+            if time[row] > min(time[0] + self.rig.dt, time[row - 1] - 3 * self.rig.dt):
+                raise UsageError(
+                    f"Time runs backwards in {self._place(self.rows[row], 0)}. Sort the rows, "
+                    "or give each trial a file or a number in a column called trial."
+                )
+            fresh[row] = True
+        parts = np.split(np.arange(len(time)), np.flatnonzero(fresh))
+        return [x[np.append(np.diff(time[x]) > 0, True)] for x in parts if len(x)]  # no repeats
+
+    def _resampled(
+        self, time: Array, seen: Array, actions: Array, periods: Array, part: Array
+    ) -> list[Trial]:
+        if len(time) < 3:
+            return []
+        dt, waits = self.rig.dt, np.diff(time)
+        usual = np.median(waits)
+        if not 1e-3 * dt < usual < 1.5 * dt:
+            raise UsageError(
+                f"In {self._place(self.rows[part[0]], 0)} and below, rows are {usual:g} s apart, "
+                f"but the rig acts every {dt:g} s. Log at least that often, and check rate and "
+                'time_unit ("s", "ms", "us" or "ns").'
+            )
+        steps = np.diff(seen, axis=0)
+        lost = waits > max(_DROPOUT * usual, 0.5 * dt)
+        lost |= (np.diff(self.rows[part] - part) > 0) & (waits > 0.5 * dt)  # rows with gaps
+        periods = np.where(periods > 0, periods, wrapping(seen, steps[~lost]))
+        turned = shortest(np, steps, periods)
+        self._check_angles(turned[~lost], periods, part)
+        if lost.any():
+            row = self.table.line(self.rows[part[lost.argmax()]])
+            self.notes.append(f"{self.path} has {lost.sum()} dropouts, the first after row {row}.")
+        unwrapped = seen[0] + np.vstack([0 * seen[0], turned.cumsum(0)])
+        rows, sent = _on_the_clock(time, unwrapped, self.rig.actions.scaled(actions), lost, dt)
+        lowest = np.where(seen.min(0) < 0, -periods / 2, 0)
+        wraps = np.where((np.abs(turned - steps) > 1e-9).any(0), periods, 0)
+        rows -= wraps * np.floor((rows - lowest) / np.maximum(wraps, 1e-9))
+        if np.isfinite(sent[:, 0] + rows[1:, 0] + rows[:-1, 0]).sum() < 2:
+            return []
+        return [Trial(rows, sent.clip(-1, 1), np.full(len(sent), np.nan), np.array(False))]
+
+    def _check_angles(self, turned: Array, periods: Array, part: Array) -> None:
+        wild = (np.abs(turned) > periods / 4).sum(0) > 0.25 * len(turned)
+        for column in np.flatnonzero(wild & (periods > 0)):
+            raise UsageError(
+                f"From {self._place(self.rows[part[0]], 1 + column)}, the angle often seems to go "
+                "a quarter of the way round between rows. If it is in degrees, set turn = 360."
+            )
+
+
+def _on_the_clock(
+    time: Array, seen: Array, actions: Array, lost: Array, dt: float
+) -> tuple[Array, Array]:
+    """Observations at every tick, and the mean action between ticks. NaN stands for each dropout.
+
+    Each stretch of rows gets its own ticks, as near to its rows as can be. A long dropout is cut
+    short, so that a pause of an hour takes no memory.
+    """
+    rows, sent, ended = list[Array](), list[Array](), 0.0
+    for piece in np.split(np.arange(len(time)), np.flatnonzero(lost) + 1):
+        own = time[piece]
+        agreement = np.mean(np.exp(2j * np.pi * (own - own[0]) / dt))
+        first = own[0] + dt * np.angle(agreement) / (2 * np.pi) * (abs(agreement) > 0.3)
+        ticks = first + dt * np.arange(int((own[-1] - first) / dt + 1.25))
+        ticks = ticks[ticks > own[0] - dt / 4]
+        if len(ticks) < 2:
+            continue
+        if rows:
+            skipped = int(np.clip(round((ticks[0] - ended) / dt) - 1, 1, 100))
+            rows.append(np.full((skipped, seen.shape[1]), np.nan))
+            sent.append(np.full((skipped + 1, actions.shape[1]), np.nan))
+        totals = np.vstack(
+            [0 * actions[0], (actions[piece[:-1]] * np.diff(own)[:, None]).cumsum(0)]
+        )
+        rows.append(_between(own, seen[piece], ticks))
+        sent.append(np.diff(_between(own, totals, ticks), axis=0) / dt)
+        ended = ticks[-1]
+    blank = np.zeros((1, seen.shape[1])), np.zeros((0, actions.shape[1]))
+    return (np.vstack(rows), np.vstack(sent)) if rows else blank
+
+
+def _between(time: Array, values: Array, at: Array) -> Array:
+    return make_interp_spline(time, values, k=1)(at)

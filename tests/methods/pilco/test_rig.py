@@ -1,0 +1,138 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from probes import RIG, contents, swings
+
+import etude
+from etude import UsageError
+from etude.bodies.rig import Rig
+from etude.cli.main import run
+from etude.methods.pilco.logs import Log
+
+
+def write(name, trial, rng=None, start=0.0):
+    time = start + 0.05 * np.arange(len(trial.actions))
+    time += rng.uniform(-0.002, 0.002, len(time)) if rng else 0
+    rows = np.column_stack([time, trial.observations[:-1], 3 * trial.actions])
+    np.savetxt(name, rows, "%.6f", ",", header="time,angle,speed,torque", comments="")
+    return Path(name)
+
+
+def read(lines):
+    Path("rig.toml").write_text(RIG)
+    Path("log.csv").write_text("\n".join(lines))
+    return Log(Path("log.csv"), Rig(Path("rig.toml")), np.array([2 * np.pi, 0]))
+
+
+@pytest.fixture
+def lines():
+    return write("clean.csv", swings(1)[0]).read_text().splitlines()
+
+
+def printed(capsys, *arguments):
+    assert run([*map(str, arguments), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_rig_with_a_delay_is_learned_from_its_logs(capsys):
+    Path("rig.toml").write_text(f"delay = 0.05\n{RIG}\n[safe]\nspeed = [-6, 6]")
+    rng, quick = np.random.default_rng(0), ["--quiet", "--threads", 1]
+    printed(capsys, "pilco", "rig.toml", "--out", "run", "--updates", 0, *quick)
+    assert printed(capsys, "ask", "run")["risk"] is None
+    for number in range(4):
+        policy = etude.load(printed(capsys, "ask", "run")["policy"])
+        trial = swings(1, 60, number, policy, sensor=0.003, delay=1, push=0)[0]
+        result = printed(capsys, "tell", "run", write(f"{number}.csv", trial, rng, 1.8e9), *quick)
+    assert np.cos(trial.observations[-10:, 0]).max() < -0.98
+    assert result["trials"] == 4 and not result["misfits"]
+    assert result["next"]["risk"] < 0.3 and not result["history"][-1]["left_safe_ranges"]
+    assert "leaves the safe ranges" in Path("run/report.html").read_text()
+
+    before = contents(etude.Run("run"))
+    Path("bad.csv").write_text(Path("0.csv").read_text().strip() + "x")
+    good = write("good.csv", swings(1)[0])
+    for logs, words in (
+        ([good, "bad.csv"], "'torque' of bad.csv .* row 61"),
+        (["3.csv"], "already"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            etude.tell("run", *logs)
+    np.testing.assert_equal(contents(etude.Run("run")), before)
+    with pytest.raises(UsageError, match="no simulator"):
+        etude.eval("run")
+
+    Path("tight.toml").write_text(f"delay = 0.05\n{RIG}\n[safe]\nangle = [0.5, 4]")
+    logs = [f"{number}.csv" for number in range(4)]
+    tight = etude.pilco("tight.toml", logs=logs, updates=0, quiet=True, report=False, threads=1)
+    assert etude.ask(tight)["risk"] > 0.9  # every trial starts outside the range
+
+
+def test_a_fast_jittered_log_is_put_on_the_clock():
+    time = np.sort(np.arange(400) / 200 + np.random.default_rng(0).uniform(0, 0.002, 400))
+    angle = (5 * time + np.pi) % (2 * np.pi) - np.pi
+    rows = (f"{t},{a},{t},{t}" for t, a in zip(time, angle, strict=True))
+    (trial,) = read(["Time (s),angle,speed,torque", *rows]).trials
+    np.testing.assert_allclose(np.diff(np.unwrap(trial.observations[:, 0])), 0.25)
+    np.testing.assert_allclose(
+        3 * trial.actions[:, 0], trial.observations[:-1, 1] + 0.0225, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("gap", [[], [""], ["0.5,,,"], ["0.5,NaN,1,1"]])
+def test_a_dropout_is_never_bridged(lines, gap):
+    (whole,) = read(lines).trials
+    log = read([*lines[:11], *gap, *lines[12:]])
+    expected = whole.observations.copy()
+    expected[10] = np.nan
+    np.testing.assert_allclose(log.trials[0].observations, expected, atol=1e-6)
+    assert np.isnan(log.trials[0].actions[9:11]).all() and "dropout" in log.notes[-1]
+
+
+def test_one_file_may_hold_several_trials_and_repeated_rows(lines):
+    (whole,) = read(lines).trials
+    twice = read([*lines, *np.repeat(lines[1:], 2)]).trials
+    np.testing.assert_equal(twice, [whole, whole])
+    numbered = [f"{lines[0]},Trial", *(f"{x},{i // 25}" for i, x in enumerate(lines[1:]))]
+    assert [len(x.actions) for x in read(numbered).trials] == [24, 24]
+
+
+@pytest.mark.parametrize(
+    ("row", "text", "words"),
+    [
+        (0, "time,angel,speed,torque", "Unknown column of log.csv 'angle'. Did you mean 'angel'"),
+        (0, "when,angle,speed,torque", 'time = "NAME"'),
+        (9, "0.4,1,oops,0", "'speed' of log.csv has 'oops'.* row 10"),
+        (9, "0.4,1,inf,0", "'speed' of log.csv has 'inf'.* row 10"),
+        (9, "0.4,1,1,7", "'torque' of log.csv, row 10, 7 is beyond"),
+        (9, "0.3,1,1,0", "backwards in column 'time' of log.csv, row 10"),
+    ],
+)
+def test_a_log_is_refused_by_row_and_column(lines, row, text, words):
+    lines[row] = text
+    with pytest.raises(UsageError, match=words):
+        read(lines)
+
+
+@pytest.mark.parametrize(("units", "words"), [((1e3, 1), "time_unit"), ((1, 57.3), "turn = 360")])
+def test_other_units_are_not_mistaken(lines, units, words):
+    rows = np.loadtxt(lines[1:], delimiter=",") * [*units, 1, 1]
+    with pytest.raises(UsageError, match=words):
+        read([lines[0], *(",".join(map(str, row)) for row in rows)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("rate = 20", "", "rate = 20"),
+        ("[-3, 3]", "[3, -3]", "torque needs two numbers"),
+        ("angles", "angels", "Did you mean 'angles'"),
+        ("goal = { angle = 3.1416 }", "", "needs a goal"),
+        ("rate = 20", 'rate = 20\nlogs = ["*.csv"]', "there are none"),
+    ],
+)
+def test_a_rigs_file_is_checked(old, new, words):
+    Path("rig.toml").write_text(RIG.replace(old, new))
+    with pytest.raises(UsageError, match=words):
+        etude.pilco("rig.toml")
