@@ -17,6 +17,7 @@ import actions
 import muscles
 import numpy as np
 import peer_jobs
+import repertoires
 import transfer
 import trials
 from measuring import BARE, once, ours, peer, results
@@ -154,6 +155,7 @@ SUITES = {
         *transfer.SUITES,
         *actions.SUITES,
         *trials.SUITES,
+        *repertoires.SUITES,
     )
 }
 

@@ -88,7 +88,7 @@ def one_gradient():
 
     given = settings.PilcoSettings(angles=["angle"], method="moments", centres=10)
     pilco = learner.Pilco(system.System(CartpoleSwingup(1), given, {}), None, 1)
-    blanks = (learner.State(dict.fromkeys(range(i)), {}) for i in range(5))
+    blanks = (learner.State(dict.fromkeys(range(i)), {}, {}) for i in range(5))
     with jax.enable_x64():
         lesson = search.Lesson(pilco.system, [pilco.run_trial(x)[0] for x in blanks])
         start, policy = (
@@ -112,7 +112,7 @@ def pilco_model_free():
             def measure(seed=seed, algo=algo):
                 with tempfile.TemporaryDirectory() as folder:
                     options = {"algo": algo, "seed": seed, "evaluations": 40, **QUIET}
-                    run = etude.train("cartpole-mc", out=Path(folder, "run"), **options)
+                    run = etude.train("cartpole-swingup", out=Path(folder, "run"), **options)
                     passed = run.metrics["steps"][run.metrics["eval_score"] >= 0.8]
                     steps = int(passed[0]) if len(passed) else None
                     return {
@@ -121,7 +121,7 @@ def pilco_model_free():
                         "score": run.result["score"],
                     }
 
-            once("pilco", "pilco", f"etude, {algo}", "cartpole-mc", seed, measure)
+            once("pilco", "pilco", f"etude, {algo}", "cartpole-swingup", seed, measure)
 
 
 SUITES = (pilco, pilco_pendulum, pilco_others, pilco_double, pilco_time, pilco_model_free)

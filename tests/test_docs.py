@@ -32,6 +32,7 @@ def settings_table(**titles):
 TABLES = {
     "train and distill": settings_table(ppo="PPO", sac="SAC"),
     "pilco": settings_table(pilco="Default"),
+    "explore": settings_table(explore="Default"),
 }
 
 

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from etude.api.analysing import synergies as synergies
     from etude.api.diagnosing import analyze as analyze
+    from etude.api.exploring import Explorer as Explorer
+    from etude.api.exploring import explore as explore
     from etude.api.importing import import_ as import_
     from etude.api.listing import tasks as tasks
+    from etude.api.loading import load as load
     from etude.api.playing import eval as eval
-    from etude.api.playing import load as load
     from etude.api.playing import record as record
     from etude.api.rigging import ask as ask
     from etude.api.rigging import pilco as pilco
@@ -23,8 +25,10 @@ if TYPE_CHECKING:
     from etude.core.errors import UsageError as UsageError
     from etude.core.policy import Policy as Policy
     from etude.core.recording import Recording as Recording
+    from etude.core.robot import Bezier as Bezier
     from etude.core.run import Run as Run
     from etude.core.synergies import Synergies as Synergies
+    from etude.methods.babbling.repertoire import Repertoire as Repertoire
     from etude.studies.study import study as study
 
 # Each name is imported when first used, so that `import etude` and `etude --help` are instant.
@@ -36,10 +40,14 @@ _HOMES = {
     "import_": "api.importing",
     "tasks": "api.listing",
     "eval": "api.playing",
-    "load": "api.playing",
+    "load": "api.loading",
     "record": "api.playing",
     "report": "api.showing",
     "video": "api.showing",
+    "explore": "api.exploring",
+    "Explorer": "api.exploring",
+    "Bezier": "core.robot",
+    "Repertoire": "methods.babbling.repertoire",
     "pilco": "api.rigging",
     "ask": "api.rigging",
     "tell": "api.rigging",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from etude.api.babbling import Babbling
 from etude.api.configuration import Plan, new_plan
 from etude.api.materials import gather
 from etude.api.practising import Practice
@@ -14,7 +15,11 @@ from etude.bodies.rig import LABEL as RIG
 from etude.core.run import Run
 from etude.methods.rl.settings import ALGORITHMS
 
-_SITTINGS: dict[str, type[Sitting]] = {**dict.fromkeys(ALGORITHMS, Practice), "pilco": Trials}
+_SITTINGS: dict[str, type[Sitting]] = {
+    **dict.fromkeys(ALGORITHMS, Practice),
+    "pilco": Trials,
+    "explore": Babbling,
+}
 
 
 def _kind(plan: Plan) -> type[Sitting]:
@@ -23,7 +28,8 @@ def _kind(plan: Plan) -> type[Sitting]:
 
 def planned(source: TaskSource, given: Mapping[str, Any]) -> Plan:
     """With the settings that were given, over those that the task recommends."""
-    return new_plan(task_name(source), recommended(source, given.get("preset")), given)
+    usual = {} if given.get("algo") == "explore" else recommended(source, given.get("preset"))
+    return new_plan(task_name(source), usual, given)
 
 
 def new_sitting(

@@ -15,13 +15,14 @@ from etude.core.files import kind_of
 from etude.core.materials import KINDS, Materials, files_named, stored_name
 from etude.core.policy import Policy
 from etude.core.run import Run
-from etude.core.settings import REPRESENTATIONS
+from etude.core.settings import PYTHON, REPRESENTATIONS
 from etude.core.synergies import Synergies
 from etude.core.task import Task
-from etude.methods.pilco.settings import PYTHON
 from etude.methods.rl.settings import AgentSettings
 
-_FUNCTIONS = ("cost", "starts", "first")
+_FUNCTIONS = ("cost", "starts", "first", "teacher")
+_EXTRAS = ("logs", "primitive", "told")
+"""What a public function passes to its sitting beside the settings."""
 
 
 class Gathered(NamedTuple):
@@ -55,10 +56,11 @@ def gather(given: Mapping[str, Any]) -> Gathered:
     copies = {name: stored_name(name) for name in named}
     objects = {name: x for name, x in given.items() if name in _FUNCTIONS and callable(x)}
     copies |= {k: PYTHON + getattr(x, "__name__", type(x).__name__) for k, x in objects.items()}
-    if isinstance(first := given.get("first"), os.PathLike):
-        copies["first"] = os.fspath(first)
-    settings = {name: x for name, x in given.items() if name != "logs"} | copies
-    return Gathered(settings, Materials(**loaded), files, objects | {"logs": given.get("logs", ())})
+    paths = (name for name in _FUNCTIONS if isinstance(given.get(name), os.PathLike))
+    copies |= {name: os.fspath(given[name]) for name in paths}
+    objects |= {name: given[name] for name in _EXTRAS if name in given}
+    settings = {name: x for name, x in given.items() if name not in _EXTRAS} | copies
+    return Gathered(settings, Materials(**loaded), files, objects)
 
 
 def with_controller(

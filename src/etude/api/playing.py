@@ -1,4 +1,4 @@
-"""`load`, `eval` and `record`."""
+"""`eval` and `record`, and finding the policy that they play."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -29,10 +29,7 @@ EXPERTS = {x.stem: x for x in sorted(Path(__file__).parent.parent.glob("experts/
 
 
 def load(policy: PolicySource) -> Policy:
-    """A run's best policy, the one in a policy file, or a shipped expert. Only data is read.
-
-    A file or folder that exists comes before an expert of the same name.
-    """
+    """A run's best policy, the one in a policy file, or a shipped expert."""
     if isinstance(policy, Policy):
         return policy
     if not isinstance(policy, str | os.PathLike):

@@ -18,6 +18,8 @@ from etude.reports.progress import Progress
 
 
 class Practice(Sitting):
+    judge: Judge
+
     def set_up(self, stack: ExitStack) -> None:
         source, settings, threads = self.source, self.plan.settings, self.threads
         if (settings.workers or 0) >= threads:

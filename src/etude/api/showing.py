@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
+from etude.api.configuration import stored_plan
 from etude.api.playing import PolicySource, set_up
-from etude.bodies.catalogue import TaskSource
+from etude.bodies.catalogue import TaskSource, stored_task
 from etude.bodies.rig import LABEL as RIG
 from etude.core.episodes import record
 from etude.core.errors import EtudeError, RenderError, UsageError
@@ -16,6 +19,7 @@ from etude.core.run import Run
 from etude.core.seeds import episode_seeds
 from etude.core.settings import checked
 from etude.core.threads import available_cores
+from etude.numerics.arrays import Array
 from etude.reports import film
 
 REPORT_SECONDS = 5.0
@@ -43,6 +47,14 @@ def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None
     if len(folders) == 1:
         # A page that shows the motion is not replaced by one that cannot.
         write_report(folders[0], path, task, threads, strict=task is not None or path.exists())
+    elif all(explored := [run.config["algo"] == "explore" for run in folders]):
+        from etude.reports.repertoire_page import repertoire_page
+
+        write_bytes(path, repertoire_page({str(run.path): run for run in folders}).encode())
+    elif any(explored):
+        raise UsageError(
+            "A repertoire cannot be compared with a policy. Report on each kind alone."
+        )
     else:
         write_bytes(path, comparison_page(folders).encode())
     return path
@@ -55,6 +67,11 @@ def write_report(
 
     If `strict`, a task that cannot be played at all is an error.
     """
+    if run.config["algo"] == "explore":
+        from etude.reports.repertoire_page import repertoire_page
+
+        page = repertoire_page({str(run.path): run}, lambda: _movements(run, task, threads))
+        return write_bytes(path, page.encode())
     if run.config["task"].startswith(RIG) or run.config.get("eval_episodes") == 0:  # none to spare
         from etude.reports.pilco_page import pilco_page
 
@@ -86,6 +103,34 @@ def write_report(
             footage.exception()  # waits, so that only one core is busy
 
         return write_bytes(path, _page(run, motion, footage.result, controller).encode())
+
+
+def _movements(run: Run, task: TaskSource | None, threads: int) -> str:
+    """A video of the answers to a few test goals, far apart, if the robot is a MuJoCo body."""
+    from etude.bodies.robots import ROBOTS, make_robot
+    from etude.methods.babbling.repertoire import Repertoire
+    from etude.reports import markup
+
+    plan, repertoire = stored_plan(run.config), Repertoire.load(run.repertoire_file)
+    if not (plan.task in ROBOTS or plan.settings.site) or not len(repertoire.arrays["parameters"]):
+        return ""
+    try:
+        with make_robot(stored_task(plan.task, task), plan.settings, 1) as robot:
+            goals = _far_apart(robot.test_goals(), 3)
+            footage = robot.film(repertoire.reach(goals), goals)
+    except UsageError as error:
+        return markup.note(f"There is no video. {error}")
+    shots = [film.Shot(*footage)] if footage else []
+    return (
+        markup.video([], lambda: film.develop(shots, ".mp4", (480, 320), threads)) if shots else ""
+    )
+
+
+def _far_apart(points: Array, count: int) -> Array:
+    chosen = [points.mean(0)]
+    for _ in range(count):
+        chosen.append(points[np.linalg.norm(points[:, None] - chosen, axis=-1).min(1).argmax()])
+    return np.array(chosen[1:])
 
 
 def _page(

@@ -14,7 +14,9 @@ from etude.bodies.catalogue import TaskSource, stored_task
 from etude.bodies.engine import caught_warnings
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
+from etude.core.judge import Examiner, Unexamined
 from etude.core.run import Run
+from etude.core.settings import PYTHON
 from etude.core.threads import thread_budget
 from etude.reports.progress import Progress
 
@@ -24,6 +26,7 @@ class Sitting(ABC):
 
     discrete = False
     """Whether the task's actions are."""
+    judge: Examiner = Unexamined()
 
     def __init__(
         self, stack: ExitStack, source: Any, plan: Plan, gathered: Gathered, started: float
@@ -50,6 +53,16 @@ class Sitting(ABC):
     @abstractmethod
     def account(self, run: Run, driver: Driver) -> dict[str, Any]:
         """The method's own entries in result.json. It may write files of its own too."""
+
+    def function(self, name: str) -> Any:
+        """The one that this setting names."""
+        if name not in self.objects:
+            made = getattr(self.plan.settings, name).removeprefix(PYTHON)
+            raise UsageError(
+                f"This run's {name} is a Python function ({made}), which a file cannot hold. Pass "
+                "it again: to the call that began the run, with resume=True, or to etude.tell."
+            )
+        return self.objects[name]
 
     def require_same(self, run: Run) -> None:
         """Refuse to continue a run that was started with other files."""

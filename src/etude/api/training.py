@@ -49,16 +49,29 @@ def train(
     started, inputs = time.monotonic(), [Path(config)] if config else []
     given = overlay(read_config(inputs[0]) if inputs else {}, settings)
     with ExitStack() as stack:
-        sitting = new_sitting(stack, task, given, started)
-        run = Run(out) if out is not None else _default_run(sitting.plan, resume)
-        _check_folder(run, sitting.plan, resume)  # before a lock file is left in somebody's folder
-        stack.enter_context(run.locked())
-        _check_folder(run, sitting.plan, resume)
-        sitting.require_same(run)
-        if run.used and not given.keys() & BUDGET:  # a default never replaces the run's own budget
-            budget = {name: run.config.get(name) for name in BUDGET}
-            sitting.plan = stored_plan(overlay(sitting.plan.config(False), budget))
+        sitting, run = opened(stack, task, given, out, resume, started)
         return sitting.work(run, inputs, report, quiet)
+
+
+def opened(
+    stack: ExitStack,
+    task: TaskSource,
+    given: dict[str, Any],
+    out: PathLike | None,
+    resume: bool,
+    started: float,
+) -> tuple[Any, Run]:
+    """A sitting, and its run: locked, and either new or begun with the same settings."""
+    sitting = new_sitting(stack, task, given, started)
+    run = Run(out) if out is not None else _default_run(sitting.plan, resume)
+    _check_folder(run, sitting.plan, resume)  # before a lock file is left in somebody's folder
+    stack.enter_context(run.locked())
+    _check_folder(run, sitting.plan, resume)
+    sitting.require_same(run)
+    if run.used and not given.keys() & BUDGET:  # a default never replaces the run's own budget
+        budget = {name: run.config.get(name) for name in BUDGET}
+        sitting.plan = stored_plan(overlay(sitting.plan.config(False), budget))
+    return sitting, run
 
 
 def distill(
@@ -94,6 +107,7 @@ def resume(
     *,
     steps: int | None = None,
     trials: int | None = None,
+    movements: int | None = None,
     minutes: float | None = None,
     threads: int | None = None,
     task: TaskSource | None = None,
@@ -106,6 +120,7 @@ def resume(
         run: The run's folder.
         steps: A new budget, counted from the run's start; this extends a finished run.
         trials: The same for PILCO.
+        movements: The same for goal babbling.
         minutes: A new budget in time, likewise.
         threads: Cores to use.
         task: The run's task again, if a file cannot rebuild it.
@@ -113,7 +128,7 @@ def resume(
         quiet: Show no progress.
     """
     started, run = time.monotonic(), Run(run)
-    budget = {"steps": steps, "trials": trials, "minutes": minutes}
+    budget = {"steps": steps, "trials": trials, "movements": movements, "minutes": minutes}
     plan = stored_plan(overlay(run.config, budget | {"threads": threads}))
     if isinstance(task, str) and task != plan.task:
         raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")

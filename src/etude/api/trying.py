@@ -1,6 +1,5 @@
 """Sittings of PILCO: on a task that it can try for itself, and on a rig that only the user can."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -16,18 +15,16 @@ from etude.core.driver import Driver
 from etude.core.errors import UsageError
 from etude.core.files import write_bytes
 from etude.core.interrupts import deferred_signals
-from etude.core.judge import Examiner, Judge, Unexamined
+from etude.core.judge import Judge
 from etude.core.run import Run
+from etude.core.settings import PYTHON
 from etude.core.task import Task
-from etude.methods.pilco.settings import PYTHON
 from etude.reports.progress import Progress
 
 _RIG_COPY = "inputs/rig.toml"
 
 
 class Trials(Sitting):
-    judge: Examiner = Unexamined()
-
     def set_up(self, stack: ExitStack) -> None:
         settings = self.plan.settings
         task = stack.enter_context(make_player(self.source, 1, settings.parameters))
@@ -51,25 +48,16 @@ class Trials(Sitting):
         settings, self.task, self.discrete = self.plan.settings, task, task.actions.discrete
         for name in ("cost", "starts"):
             if getattr(settings, name) not in (None, "rewards"):
-                self._object(name)
+                self.function(name)
         cache_compiled_code()
         first = self._first_controller if settings.first else None
         self.learner = Pilco(System(task, settings, self.objects), first, self.threads)
-
-    def _object(self, name: str) -> Any:
-        if name not in self.objects:
-            made = getattr(self.plan.settings, name).removeprefix(PYTHON)
-            raise UsageError(
-                f"This run's {name} is a Python function ({made}), which a file cannot hold. Pass "
-                "it again: to etude.pilco with resume=True, or for a rig to etude.tell."
-            )
-        return self.objects[name]
 
     def _first_controller(self) -> Any:
         from etude.methods.pilco.learner import controller_of
 
         named, actions = self.plan.settings.first, self.task.actions
-        first: Any = self._object("first") if named.startswith(PYTHON) else load(named)
+        first: Any = self.function("first") if named.startswith(PYTHON) else load(named)
         if hasattr(first, "stages"):
             first.require_fit(self.task)
             return controller_of(first)
@@ -110,7 +98,8 @@ class RigWork(Trials):
             "test_episodes",
             "parameters",
         )
-        for name in self.given.keys() & set(unusable):
+        budgets = {name for name in unusable[:2] if getattr(settings, name)}
+        for name in self.given.keys() & set(unusable) | budgets:
             raise UsageError(f"You run a rig's trials yourself, so leave {name} unset.")
         if not settings.goal and settings.cost in (None, "rewards"):
             raise UsageError(f"{self.rig.path} needs a goal, such as goal = {{ angle = 3.14 }}.")
@@ -125,15 +114,20 @@ class RigWork(Trials):
         return Log(path, self.rig, self.learner.system.known.periods)
 
     def check_budget(self, driver: Driver, resuming: bool) -> None:
-        """There is none. What is checked is that no log is counted twice."""
+        """There is none. What is checked is that no log is counted twice, or silently missing."""
         from etude.methods.pilco.learner import trials_of
 
+        if resuming and not (driver.run.result_file.exists() or self._logs or "algo" in self.given):
+            raise UsageError(
+                f"{driver.run.path} was stopped before it had learned from its logs. Give them "
+                "again: repeat the `etude pilco` command, with --resume."
+            )
         known, self.new = trials_of(driver.state), list[Any]()
         for log in self._logs:
             fresh = [x for x in log.trials if not any(_same(x, y) for y in (*known, *self.new))]
             if not fresh and log.path in self.told and "algo" not in self.given:
                 raise UsageError(
-                    f"{driver.run.path} has already been told the trial in {log.path}."
+                    f"{driver.run.path} has already been told the trial in {log.path}, or its start."
                 )
             self.new += fresh
             self.files += [log.path] * bool(fresh)
@@ -163,5 +157,10 @@ class RigWork(Trials):
         return True
 
 
-def _same(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return all(np.array_equal(x, y, equal_nan=True) for x, y in zip(a[:2], b[:2], strict=True))
+def _same(a: Any, b: Any) -> bool:
+    """Whether one is the other, or its start: a log may have grown, and its ticks moved a little."""
+    rows = min(len(a.actions), len(b.actions)) - 1
+    pairs = [(x[:rows], y[:rows]) for x, y in zip(a[:2], b[:2], strict=True)]
+    steps = (np.nanmean(np.abs(np.diff(x[: rows + 1], axis=0)), 0) for x in a[:2])
+    gaps = (np.nanmean(np.abs(x - y), 0) for x, y in pairs)
+    return all((gap <= 0.01 * step).all() for gap, step in zip(gaps, steps, strict=True))

@@ -20,6 +20,7 @@ from etude.bodies.rig import LABEL as RIG
 from etude.bodies.rig import Rig, is_rig, no_simulator
 from etude.core.errors import UsageError, unknown
 from etude.core.files import cache_folder, read_toml
+from etude.core.settings import PYTHON
 from etude.core.task import Task
 
 TaskSource: TypeAlias = str | Callable[..., Any]
@@ -30,7 +31,6 @@ _MOTORS = (Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
 BUILT_IN: dict[str, type[BatchedTask]] = {
     task.name: task for task in (*_MUSCLES, *_MOTORS, *PLANTS, *dmc.TASKS)
 }
-_FACTORY = "python "
 _PRESETS = Path(__file__).parent.parent / "presets"
 
 
@@ -45,7 +45,7 @@ def task_name(source: TaskSource) -> str:
             f"A task is a name or a function that makes a new environment, not {source!r}. "
             "Pass something like `lambda: gymnasium.make(...)`."
         )
-    return _FACTORY + getattr(source, "__qualname__", type(source).__name__)
+    return PYTHON + getattr(source, "__qualname__", type(source).__name__)
 
 
 def _batched(source: TaskSource) -> type[BatchedTask] | None:
@@ -152,15 +152,18 @@ def _find(name: str) -> tuple[str, str]:
     if module == "myosuite" or (unlisted and myo.claims(env_id)):
         myo.register(env_id)
     if module:
-        _import_for_user(module)
+        import_for_user(module)
     if env_id not in gymnasium.registry:
         others = sorted(x for x in gymnasium.registry if myo.claims(x) == myo.claims(env_id))
-        hint = "For an environment that another package or file registers, write module:Id."
+        hint = (
+            "For an environment that another package or file registers, write module:Id. The "
+            "robots fishing and planar-arm are for `etude explore`."
+        )
         raise unknown("task", env_id, [*BUILT_IN, *others], hint)
     return module, env_id
 
 
-def _import_for_user(module: str) -> None:
+def import_for_user(module: str) -> None:
     """Import a module that the user named, and remember that they did."""
     try:
         importlib.import_module(module)
@@ -198,9 +201,9 @@ def stored_task(
         raise UsageError("This policy was imported without a task. Name one with --task.")
     if name.startswith(RIG):
         raise no_simulator(name)
-    if name.startswith(_FACTORY):
+    if name.startswith(PYTHON):
         raise UsageError(
-            f"This was trained on a task made in Python ({name.removeprefix(_FACTORY)}), which a "
+            f"This was trained on a task made in Python ({name.removeprefix(PYTHON)}), which a "
             "file cannot rebuild. Pass it again as `task`."
         )
     module = name.rpartition(":")[0]

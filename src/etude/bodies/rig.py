@@ -84,7 +84,9 @@ class Rig(Task):
         for pattern in self.patterns:
             whole = self.path.parent / pattern
             matches = sorted(glob.glob(pattern, root_dir=self.path.parent))  # noqa: PTH207
-            if not matches and not whole.exists():
+            if not whole.exists() and not (
+                (glob.has_magic(pattern) and whole.parent.is_dir()) or matches
+            ):
                 raise UsageError(f"{self.path} names the logs {pattern!r}, and there are none.")
             found += [whole] if whole.exists() else [self.path.parent / x for x in matches]
         return found

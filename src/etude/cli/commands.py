@@ -64,6 +64,12 @@ class PilcoOptions(NewRun):
     """A rig's CSV logs."""
 
 
+@dataclass(kw_only=True)
+class ExploreOptions(NewRun):
+    task: Positional[Annotated[str, arg(metavar="TASK")]]
+    """fishing or planar-arm, also with -large; a MuJoCo task, with --site; or module:function."""
+
+
 def _with_settings(options: type, doc: str, algos: Iterable[str], *but: str) -> type:
     """A command with a flag for every setting of these learners. One not given stays None."""
     flags, kinds = {}, {name: METHODS[name] for name in algos}
@@ -100,6 +106,13 @@ Pilco = _with_settings(
     ["pilco"],
     "starts",
 )
+Explore = _with_settings(
+    ExploreOptions,
+    "Learn to reach any outcome, by curiosity and a few demonstrations.",
+    ["explore"],
+    "parameters",
+    "outcomes",
+)
 
 
 @dataclass(kw_only=True)
@@ -132,6 +145,8 @@ class Resume(Learning):
     """A new budget, counted from the run's start."""
     trials: int | None = None
     """The same for PILCO."""
+    movements: int | None = None
+    """The same for goal babbling."""
     minutes: float | None = None
     """A new budget in time, counted from the run's start."""
     threads: int | None = None
@@ -331,6 +346,7 @@ _ALL = (
     Pilco,
     Ask,
     Tell,
+    Explore,
     Resume,
     Study,
     Analyze,

@@ -10,7 +10,8 @@ from etude.reports.numbers import cosine, estimate, share
 
 def as_json(command: str, value: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     match command:
-        case "train" | "distill" | "resume" | "pilco" | "tell":
+        case "train" | "distill" | "resume" | "pilco" | "tell" | "explore":
+            value = getattr(value, "run", value)
             report = str(value.report_file) if options["report"] else None
             return value.result | {"run": str(value.path), "report": report}
         case "record":
@@ -47,6 +48,8 @@ def as_text(result: Mapping[str, Any]) -> str:
         return _lined_up(_analysis_lines(result))
     if "tasks" in result:
         return _task_table(result["tasks"])
+    if "movements" in result:
+        return _lined_up(_repertoire_lines(result))
     if "r2" in result:
         return _lined_up(_synergy_lines(result))
     lines = [(x, _estimate(result, x)) for x in ("score", "return") if result.get(x) is not None]
@@ -77,13 +80,31 @@ def _lined_up(lines: Iterable[tuple[str, str]]) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)  # names must not drive the terminal
 
 
+def _repertoire_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "error" in result:
+        yield "error", f"{estimate(result, 'error')}  [95% interval, {result['goals']} test goals]"
+        yield from ((f"  {zone}", f"{x:.3g}") for zone, x in result["errors"].items())
+    elif "expected_error" in result:
+        yield "error", f"{result['expected_error']:.3g}  [as the model expects; not tested]"
+    yield "movements", f"{result['movements']:,} in {result['seconds']:.1f} s"
+    yield "shown", f"{result['demonstrations']} demonstrations"
+    if result["failed"]:
+        yield "failed", f"{result['failed']:,}  {result['first_exception'] or ''}"
+    yield from ((name, result[name]) for name in ("run", "report") if result[name])
+
+
 def _pilco_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     seconds, ahead = result.get("interaction_seconds"), result["next"]
     yield "trials", f"{result['trials']}" + (f", {seconds:g} s of interaction" if seconds else "")
+    if "length" not in result and result.get("history"):
+        yield "last trial", f"return {result['history'][-1]['return']:.4g}"
     if "length" not in result and ahead["cost"] is not None:
         yield "next cost", f"{estimate(ahead, 'cost')}  [predicted, with its middle 90%]"
     if ahead["risk"] is not None:
-        yield "next risk", f"{ahead['risk']:.0%} chance of leaving the safe ranges"
+        yield (
+            "next risk",
+            f"{ahead['risk']:.0%} chance of leaving the safe ranges, from starts like those so far or as declared",
+        )
     if ahead["cost"] is None:
         yield "next", "random actions; with no model yet, their risk is unknown"
     yield from (("misfit", words) for words in result["misfits"])
@@ -155,4 +176,5 @@ def _task_table(tasks: Mapping[str, Any]) -> str:
     missing = [x["missing"] for x in tasks.values() if "missing" in x]
     missing = list({x.partition("`")[2]: x for x in missing}.values())  # one for each extra
     others = "Any other Gymnasium or MyoSuite id works too, also as module:Id."
+    others += "\nFor `etude explore`: fishing and planar-arm, each also with -large."
     return "\n".join([*rows, "", *missing, others])

@@ -77,6 +77,8 @@ def _gathered(arrays: dict[str, Any], prefix: str) -> Loose:
 def _save_new_rows(path: Path, name: str, ring: Ring) -> None:
     oldest = ring.appended - len(ring)
     ring.chunks = [(start, end) for start, end in ring.chunks if end > oldest]
+    if ring.chunks and ring.appended > ring.chunks[-1][1] < ring.chunks[-1][0] + ring.least_chunk:
+        ring.chunks.pop()
     start = ring.chunks[-1][1] if ring.chunks else oldest
     if start < ring.appended:
         rows = ring.between(start, ring.appended)

@@ -125,7 +125,7 @@ class Driver:
         now = self.progress()
 
         def crossed(marks: int) -> bool:
-            return int(now * marks) > int(before * marks)
+            return int(now * marks + 1e-9) > int(before * marks + 1e-9)
 
         evaluating |= crossed(self.settings.evaluations)
         if evaluating or passed or crossed(LOG_ROWS):
@@ -188,14 +188,18 @@ class Driver:
     def _tree(self) -> dict[str, Any]:
         return {"learner": self.state}
 
-    def save(self) -> None:
+    def checkpoint(self) -> None:
         save_checkpoint(self.run.checkpoint_file, self._tree(), asdict(self.ledger))
+        self.saved_at = time.monotonic()
+
+    def save(self) -> None:
+        """The checkpoint, and the skill that is kept."""
+        self.checkpoint()
         best = self.run.snapshot_file(self.ledger.best)
         if not self.ledger.best_rank:
             self.skill().save(self.skill_file)
         elif best.exists():  # snapshots may have been deleted to save space
             Policy.load(best).save(self.skill_file)
-        self.saved_at = time.monotonic()
 
     def _restore(self) -> dict[str, Any]:
         tree, ledger = load_checkpoint(self.run.checkpoint_file, self._tree())

@@ -31,8 +31,11 @@ VERSIONS = {
     "analysis": 1,
     "study": 1,
     "rig": 1,
+    "repertoire": 1,
+    "asset": 1,
 }
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_OF_RUNS = tuple(f"{x}.safetensors" for x in ("policy", "trials", "movements"))
 PARTIAL = ".partial"
 MAX_TOML_BYTES = 2**20
 
@@ -109,7 +112,7 @@ def check_destination(path: Path, kind: str) -> None:
         raise UsageError(f"A {kind} file is not a {path.suffix} table. Name it *.safetensors.")
     owner = path.resolve().parent
     inside = owner.name in ("inputs", "snapshots")
-    if (inside or path.name == "policy.safetensors") and (
+    if (inside or path.name in _OF_RUNS) and (
         (owner.parent if inside else owner) / "provenance.jsonl"
     ).exists():
         raise UsageError(f"{path} belongs to a run. Choose another name.")

@@ -8,8 +8,11 @@ from etude.numerics.arrays import Array
 class Ring:
     """Keeps the last `capacity` rows appended. Rows never change, so each is saved only once."""
 
-    def __init__(self, capacity: int, width: int) -> None:
-        self.rows = np.zeros((capacity, width), np.float32)
+    def __init__(
+        self, capacity: int, width: int, kind: type = np.float32, least_chunk: int = 0
+    ) -> None:
+        """A chunk on disk with fewer rows than `least_chunk` is written again with the next ones."""
+        self.rows, self.least_chunk = np.zeros((capacity, width), kind), least_chunk
         self.appended = 0
         self.chunks: list[tuple[int, int]] = []
         """The ranges of rows that are on disk, counted from the first row ever appended."""

@@ -35,6 +35,8 @@ class Run:
         self.metrics_file = self.path / "metrics.csv"
         self.policy_file = self.path / "policy.safetensors"
         self.trials_file = self.path / "trials.safetensors"
+        self.repertoire_file = self.path / "repertoire.safetensors"
+        self.movements_file = self.path / "movements.safetensors"
         self.result_file = self.path / "result.json"
         self.report_file = self.path / "report.html"
 
@@ -67,6 +69,11 @@ class Run:
     @property
     def policy(self) -> Policy:
         """The best policy so far."""
+        if self.repertoire_file.is_file():
+            raise UsageError(
+                f"{self.path} holds a repertoire, not a policy. Its report shows it; in Python, "
+                "etude.load gives it."
+            )
         if not self.policy_file.is_file():
             raise UsageError(
                 f"{self.path} holds no policy.safetensors. Give a run folder that does."

@@ -14,6 +14,8 @@ from typing import Any, ClassVar, Literal
 
 from etude.core.errors import UsageError, unknown
 
+PYTHON = "python "
+"""Begins the name under which a file notes a function, which it cannot hold."""
 REPRESENTATIONS = ("torque", "position", "velocity")
 """What `actions` may be, other than a synergy file."""
 

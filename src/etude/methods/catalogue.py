@@ -3,10 +3,15 @@
 from typing import Any
 
 from etude.core.settings import LearnerSettings
+from etude.methods.babbling.settings import BabblingSettings
 from etude.methods.pilco.settings import PilcoSettings
 from etude.methods.rl import settings as rl
 
-METHODS: dict[str, type[LearnerSettings]] = {**rl.ALGORITHMS, "pilco": PilcoSettings}
-DEFAULTS: dict[str, Any] = rl.DEFAULTS | {"pilco": {"trials": 5}}
+METHODS: dict[str, type[LearnerSettings]] = {
+    **rl.ALGORITHMS,
+    "pilco": PilcoSettings,
+    "explore": BabblingSettings,
+}
+DEFAULTS: dict[str, Any] = rl.DEFAULTS | {"pilco": {"trials": 5}, "explore": {"movements": 5000}}
 BUDGET = ("minutes", *dict.fromkeys(kind.unit for kind in METHODS.values()))
 """The settings that say how long a run is."""

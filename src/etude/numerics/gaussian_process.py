@@ -23,6 +23,14 @@ _NEGLIGIBLE = 1e-2
 """Centres are added until what they leave unexplained is this share of the noise's variance."""
 
 
+def unit_bumps(a: Array, b: Array) -> Array:
+    """exp(-|a - b|^2 / 2), between all rows of `a` and of `b`."""
+    exponent = a @ b.mT
+    exponent -= (a * a).sum(-1)[..., None] / 2
+    exponent -= (b * b).sum(-1)[..., None, :] / 2
+    return np.exp(exponent, out=exponent)
+
+
 class Kernel(NamedTuple):
     lengths: Array
     amplitude: float
@@ -39,9 +47,7 @@ class Kernel(NamedTuple):
 
     def bumps(self, a: Array, b: Array) -> Array:
         """The squared exponential, between all rows of `a` and of `b`."""
-        a, b = a / self.lengths, b / self.lengths
-        exponent = a @ b.T - (a * a).sum(1)[:, None] / 2 - (b * b).sum(1) / 2
-        return self.amplitude**2 * np.exp(np.minimum(exponent, 0))
+        return self.amplitude**2 * unit_bumps(a / self.lengths, b / self.lengths)
 
     def __call__(self, a: Array, b: Array) -> Array:
         return self.bumps(a, b) * (1 + (a * self.slopes**2) @ b.T)
@@ -151,11 +157,11 @@ class Posterior:
 
     def __init__(self, kernel: Kernel, centres: Array, z: Array, y: Array) -> None:
         self.kernel, self.centres = kernel, centres
-        self.whitening = _inverse_root(kernel(centres, centres))
+        self.whitening = inverse_root(kernel(centres, centres))
         features, unexplained = self._features(z)
         variance = kernel.scatter(z) ** 2 + unexplained
         weighed = features / np.sqrt(variance)[:, None]
-        self.spread = _inverse_root(weighed.T @ weighed + np.eye(features.shape[1]))
+        self.spread = inverse_root(weighed.T @ weighed + np.eye(features.shape[1]))
         """The weights' covariance is spread.T @ spread."""
         self.mean = self.spread.T @ (self.spread @ (features.T @ (y / variance)))
         others = np.maximum(1 - np.square(weighed @ self.spread.T).sum(1), 1e-9)
@@ -181,7 +187,7 @@ class Posterior:
         return self.kernel.amplitude**4 * self.whitening.T @ known @ self.whitening
 
 
-def _inverse_root(matrix: Array) -> Array:
+def inverse_root(matrix: Array) -> Array:
     """The inverse of the Cholesky factor, with the least jitter that gives one."""
     for jitter in (0, *np.geomspace(1e-14, 1e-2, 7)):
         root, failed = linalg.lapack.dpotrf(matrix + np.diag(jitter * matrix.diagonal()), lower=1)

@@ -17,12 +17,12 @@ Summary = Mapping[str, Any]
 _MOST_PANELS = 24
 
 
-def study_page(summary: Summary) -> str:
+def study_page(summary: Summary, more: Sequence[str] = ()) -> str:
     parts = [*_state(summary)]
     if summary["tasks"]:
         methods = drawn_methods(summary)
         parts += [*_overall(summary), *_by_task(summary, methods), *_analyses(summary, methods)]
-    return page(f"Study: {summary['name']}", *parts)
+    return page(f"Study: {summary['name']}", *parts, *more)
 
 
 def drawn_methods(summary: Summary) -> list[str]:

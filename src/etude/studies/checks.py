@@ -5,12 +5,11 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-from etude.api.configuration import new_plan
-from etude.api.learners import new_sitting
+from etude.api.learners import new_sitting, planned
 from etude.api.materials import digest_of, gather
-from etude.bodies.catalogue import recommended
 from etude.core.errors import UsageError
 from etude.core.materials import files_named
+from etude.methods.rl.settings import ALGORITHMS
 from etude.numerics.servo import GAINS
 from etude.studies.design import Design, Trial
 
@@ -31,10 +30,12 @@ class Checker:
                 settings[name], code = self._file(name, settings[name])
                 digest += code
             given = gather(settings).given
-            plan = new_plan(trial.task, recommended(trial.task, given.get("preset")), given)
+            plan = planned(trial.task, given)
             plan.refuse_idle(given, discrete=False)
             if plan.algo != "ppo" and any(x.kind == "gradients" for x, _ in self.design.analyses):
                 raise UsageError(f"[analyze.gradients] needs algo ppo, not {plan.algo}.")
+            if plan.algo not in ALGORITHMS and self.design.analyses:
+                raise UsageError(f"[analyze] needs algo ppo or sac, not {plan.algo}.")
         except UsageError as error:
             raise trial.blamed(error) from error
         return settings, digest
@@ -57,6 +58,7 @@ class Checker:
         settings = dict.fromkeys(untuned, 1.0) | settings
         try:
             with ExitStack() as stack:
-                new_sitting(stack, trial.task, settings, time.monotonic())
+                if not new_sitting(stack, trial.task, settings, time.monotonic()).judge.metrics:
+                    raise UsageError("a study compares evaluations, and this run would have none.")
         except UsageError as error:
             raise trial.blamed(error) from error

@@ -96,14 +96,18 @@ def _train(order: Order, run: Run, pause: float) -> None:
         sitting.work(run, [], report=False, quiet=True, pause=pause)
 
 
+def _played(order: Order, run: Run) -> float:
+    """The first snapshot's score, or else its return."""
+    config, threads = run.config, order.settings["threads"]
+    how = {"episodes": config["eval_episodes"], "noise": config.get("eval_noise", 0.0)}
+    found = eval(run.snapshot_file(0), task=order.task, seed=config["seed"], threads=threads, **how)
+    return found.get("score", found["return"])
+
+
 def _analyse(order: Order, run: Run) -> None:
-    threads, config = order.settings["threads"], run.config
+    threads = order.settings["threads"]
     if novice_of(run) is None:
-        how = {"episodes": config["eval_episodes"], "noise": config.get("eval_noise", 0.0)}
-        found = eval(
-            run.snapshot_file(0), task=order.task, seed=config["seed"], threads=threads, **how
-        )
-        value = found.get("score", found["return"])
+        value = run.result["novice"] if "novice" in run.result else _played(order, run)
         write_json(run.analysis_file("novice"), {"format": VERSIONS["analysis"], "value": value})
     for request in order.analyses:
         if not analysis_of(run, request):

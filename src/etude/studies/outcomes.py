@@ -44,7 +44,8 @@ def outcome_of(job: Job, out: Path) -> Outcome:
     result, log = run.result, run.metrics
     measure = "score" if "score" in result else "return"
     known = ~np.isnan(log[f"eval_{measure}"])
-    curve = np.append(0, log["steps"][known]), np.append(novice, log[f"eval_{measure}"][known])
+    spent = log.get("steps", log.get("movements"))
+    curve = np.append(0, spent[known]), np.append(novice, log[f"eval_{measure}"][known])
     analyses = {str(x.kind): found for x in job.analyses if (found := analysis_of(run, x))}
     return Outcome(
         job, "done", reason, measure, result[measure], *curve, result["seconds"], analyses

@@ -85,6 +85,17 @@ def study(
     return found
 
 
+def _maps(outcomes: Sequence[Outcome], folder: Path) -> list[str]:
+    """For goal babbling: where each method went and aimed, with the first seed, task by task."""
+    from etude.reports.repertoire_page import maps
+
+    tasks: dict[str, dict[str, Run]] = {}
+    for job in (x.job for x in outcomes if x.status == "done"):
+        if (run := Run(folder / job.folder)).movements_file.exists():
+            tasks.setdefault(job.trial.task, {}).setdefault(job.trial.method, run)
+    return [part for runs in tasks.values() for part in maps(dict(list(runs.items())[:8]))]
+
+
 def _conclude(
     design: Design, outcomes: Sequence[Outcome], folder: Path, report: bool
 ) -> dict[str, Any]:
@@ -105,5 +116,5 @@ def _conclude(
     if report:
         from etude.reports.study_page import study_page
 
-        write_bytes(page, study_page(summary).encode())
+        write_bytes(page, study_page(summary, _maps(outcomes, folder)).encode())
     return summary | {"study": str(folder), "report": str(page) if report else None}

@@ -102,3 +102,10 @@ def test_a_model_that_does_not_fit_says_why(flaw, told, words):
     with jax.enable_x64():
         found = list(misfits(Lesson(System(bench(), settings, {}), trials), trials))
     assert len(found) == bool(words) and all(words in x for x in found)
+
+
+def test_a_bounce_is_no_wrap_and_a_safe_range_may_span_one():
+    speeds = np.array([2.2, 2.3, 2.4, 2.5, -2.4, -2.3, -2.2])[:, None]
+    assert not Layout(known(1), [Trial(speeds, 0 * speeds[1:], speeds[1:, 0], False)]).angles.size
+    system = System(bench(), PilcoSettings(angles=["angle"], safe={"angle": (2, 4.3)}), {})
+    assert system.is_unsafe(np.array([[3.0, 0], [-3, 0], [1, 0]])).tolist() == [False, False, True]

@@ -52,7 +52,8 @@ def test_a_rig_with_a_delay_is_learned_from_its_logs(capsys):
 
     before = contents(etude.Run("run"))
     Path("bad.csv").write_text(Path("0.csv").read_text().strip() + "x")
-    good = write("good.csv", swings(1)[0])
+    good, grown = write("good.csv", swings(1)[0]), Path("3.csv").read_text()
+    Path("3.csv").write_text(grown + f"{1.8e9 + 3},3,0,0")
     for logs, words in (
         ([good, "bad.csv"], "'torque' of bad.csv .* row 61"),
         (["3.csv"], "already"),
@@ -129,10 +130,23 @@ def test_other_units_are_not_mistaken(lines, units, words):
         ("[-3, 3]", "[3, -3]", "torque needs two numbers"),
         ("angles", "angels", "Did you mean 'angles'"),
         ("goal = { angle = 3.1416 }", "", "needs a goal"),
-        ("rate = 20", 'rate = 20\nlogs = ["*.csv"]', "there are none"),
+        ("rate = 20", 'rate = 20\nlogs = ["lost.csv"]', "there are none"),
     ],
 )
 def test_a_rigs_file_is_checked(old, new, words):
     Path("rig.toml").write_text(RIG.replace(old, new))
     with pytest.raises(UsageError, match=words):
         etude.pilco("rig.toml")
+
+
+def test_an_unwrapped_angle_stays_so_across_a_dropout():
+    rows = (f"{k / 20},{k / 2},10,0" for k in (*range(20), *range(30, 50)))
+    assert np.nanmax(read(["t,angle,speed,torque", *rows]).trials[0].observations) == 24.5
+
+
+def test_logs_that_were_never_learned_from_are_not_forgotten():
+    read(["t,angle,speed,torque", *(f"{k / 20},1,0,0" for k in range(9))])
+    with pytest.raises(UsageError, match="nothing to model"):
+        etude.pilco("rig.toml", logs="log.csv", out="run")
+    with pytest.raises(UsageError, match="Give them again"):
+        etude.resume("run")

@@ -25,9 +25,7 @@ def history(learner: Pilco, state: State) -> dict[str, Any]:
         "steps": steps,
         "interaction_seconds": dt and round(steps * dt, 6),
         "rate": dt and round(1 / dt, 6),
-        "return": rows[-1]["return"] if rows else None,
-        "return_interval": None,
-        "episodes": min(len(rows), 1),
+        "return": None,
         "timed": not state.found or bool(np.any(state.found["policy"].get("times"))),
         "next": {
             "cost": _number(cost[3]),

@@ -84,8 +84,8 @@ class Layout:
         self.known = known
         rows = np.concatenate([x.observations for x in trials])
         rows = rows[np.isfinite(rows).all(1)]
-        steps = np.concatenate([np.diff(x.observations, axis=0) for x in trials])
-        wraps = wrapping(rows, steps[np.isfinite(steps).all(1)])
+        steps = np.concatenate([np.diff(x.observations, axis=0, append=np.nan) for x in trials])
+        wraps = wrapping(rows, steps, known.periods)
         periods = np.where(known.periods > 0, known.periods, wraps)
         cosines, sines = feedback.circles(rows * (periods == 0)).T
         plain = np.setdiff1d(np.arange(rows.shape[1]), [*cosines, *sines])
@@ -151,12 +151,20 @@ class Layout:
         return {"scaling": scaling, "offset": rows.mean(0) @ scaling, "turns": turns}
 
 
-def wrapping(rows: Array, steps: Array) -> Array:
-    """A whole turn, for each column that stays within one and jumps from end to end of it."""
-    found, steps = np.zeros(rows.shape[1]), np.abs(steps)
-    for turn in (2 * np.pi, 360.0) * bool(len(steps)):
-        jumps = steps > turn / 2
-        within = np.maximum(np.ptp(rows, axis=0), np.abs(rows).max(0)) < 1.02 * turn
-        smooth = np.abs(steps - turn * jumps).max(0) < 0.3 * turn
-        found[within & smooth & jumps.any(0)] = turn
+def wrapping(rows: Array, steps: Array, declared: Array) -> Array:
+    """A whole turn for each column that stays within one, and jumps from end to end of it.
+
+    Unless it is declared to be an angle, it must also go on as it was going, which a speed that is
+    reversed by a bounce does not. `steps` are consecutive, with NaN in gaps.
+    """
+    found = np.zeros(rows.shape[1])
+    for column, own in enumerate(declared):
+        for turn in [own] if own else [2 * np.pi, 360.0]:
+            values, step = rows[:, column], steps[:, column]
+            jumps, short = np.abs(step) > turn / 2, feedback.shortest(np, step, turn)
+            if jumps.any() and max(np.ptp(values), np.abs(values).max()) < 1.02 * turn:
+                bends = np.abs(np.diff(short))
+                usual = 3 * np.fmax.reduce(bends[~(jumps[1:] | jumps[:-1])], initial=0) + turn / 100
+                smooth = not (bends > usual).any() and not (np.abs(short) > 0.3 * turn).any()
+                found[column] = turn if own or smooth else found[column]
     return found

@@ -35,6 +35,8 @@ class State(NamedTuple):
     """By number: each one's `data`, and its `review` by the model that came before it."""
     found: Loose
     """The latest search's outcome, the `sight` that it holds for, and its policy's `outlook`."""
+    waiting: Loose
+    """A trial that has been run, and not yet learned from."""
 
 
 def trials_of(state: State) -> list[Trial]:
@@ -58,15 +60,18 @@ class Pilco:
         self._latest: tuple[int, Lesson] | None = None
 
     def init(self) -> State:
-        return State(Loose(), Loose())
+        return State(Loose(), Loose(), Loose())
 
     def spent(self, state: State) -> int:
         return len(state.trials)
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
-        trial, score = self.run_trial(state)
-        state, samples = self.tell(state, [trial])
-        return state, samples | {"score": score}
+        """A step runs a trial, and the next learns from it. So a trial is saved before all else."""
+        if not state.waiting:
+            trial, score = self.run_trial(state)
+            return state._replace(waiting=Loose(data=trial._asdict(), score=np.array(score))), {}
+        learned, samples = self.tell(state, [Trial(**state.waiting["data"])])
+        return learned, samples | {"score": state.waiting["score"]}
 
     def lesson(self, trials: Sequence[Trial]) -> Lesson:
         """It depends on the trials alone, so it is never saved."""
@@ -92,7 +97,10 @@ class Pilco:
                     held["risk"] = state.found["outlook"]["risk"]
                 records[str(len(records))] = {"data": trial._asdict(), "review": held}
             if len(Layout(self.system.known, trials).joined(trials).whole.states) < 2:
-                return State(records, Loose()), {"return": new[-1].rewards.sum(), "steps": steps}
+                return State(records, Loose(), Loose()), {
+                    "return": new[-1].rewards.sum(),
+                    "steps": steps,
+                }
             lesson = self.lesson(trials)
             for number, trial in enumerate(new, len(earlier)):
                 records[str(number)]["review"].setdefault("met", costs_met(lesson, trial))
@@ -106,7 +114,10 @@ class Pilco:
         )
         samples = {"model_error": last.get("error", ()), "surprises": last.get("surprises", ())}
         kept = {"sight": sight, "outlook": {name: outlook[name] for name in ("cost", "risk")}}
-        return State(records, Loose(found | kept)), samples | {"return": earned, "steps": steps}
+        return State(records, Loose(found | kept), Loose()), samples | {
+            "return": earned,
+            "steps": steps,
+        }
 
     def check_size(self, trials: Sequence[Trial]) -> None:
         if (

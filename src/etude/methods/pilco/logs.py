@@ -38,10 +38,15 @@ class Log:
         self._account_for_gaps(values)
         time, seen, actions = np.split(values[self.rows], [1, 1 + len(periods)], 1)
         self._check_actions(actions)
-        self.trials = []
+        self.trials: list[Trial] = []
         for part in self._parts(time[:, 0] * rig.tick):
             clock = (time[part, 0] - time[part[0], 0]) * rig.tick
-            self.trials += self._resampled(clock, seen[part], actions[part], periods, part)
+            self.trials += (
+                found := self._resampled(clock, seen[part], actions[part], periods, part)
+            )
+            if not found:
+                line = self.table.line(self.rows[part[0]])
+                self.notes.append(f"The trial from row {line} of {path} is too short to use.")
         if not self.trials:
             raise UsageError(f"{path} has no three rows in a row that span two control steps.")
 
@@ -92,8 +97,8 @@ class Log:
         for row in np.flatnonzero((np.diff(time) < 0) & ~fresh[1:]) + 1:
             if time[row] > min(time[0] + self.rig.dt, time[row - 1] - 3 * self.rig.dt):
                 raise UsageError(
-                    f"Time runs backwards in {self._place(self.rows[row], 0)}. Sort the rows, "
-                    "or give each trial a file or a number in a column called trial."
+                    f"Time runs backwards in {self._place(self.rows[row], 0)}. Sort the "
+                    "rows, or give each trial a file or a number in a column called trial."
                 )
             fresh[row] = True
         parts = np.split(np.arange(len(time)), np.flatnonzero(fresh))
@@ -115,16 +120,14 @@ class Log:
         steps = np.diff(seen, axis=0)
         lost = waits > max(_DROPOUT * usual, 0.5 * dt)
         lost |= (np.diff(self.rows[part] - part) > 0) & (waits > 0.5 * dt)  # rows with gaps
-        periods = np.where(periods > 0, periods, wrapping(seen, steps[~lost]))
-        turned = shortest(np, steps, periods)
-        self._check_angles(turned[~lost], periods, part)
+        wraps = wrapping(seen, np.where(lost[:, None], np.nan, steps), periods)
+        self._check_angles(shortest(np, steps, periods)[~lost], periods, part)
         if lost.any():
             row = self.table.line(self.rows[part[lost.argmax()]])
             self.notes.append(f"{self.path} has {lost.sum()} dropouts, the first after row {row}.")
-        unwrapped = seen[0] + np.vstack([0 * seen[0], turned.cumsum(0)])
+        unwrapped = seen[0] + np.vstack([0 * seen[0], shortest(np, steps, wraps).cumsum(0)])
         rows, sent = _on_the_clock(time, unwrapped, self.rig.actions.scaled(actions), lost, dt)
-        lowest = np.where(seen.min(0) < 0, -periods / 2, 0)
-        wraps = np.where((np.abs(turned - steps) > 1e-9).any(0), periods, 0)
+        lowest = np.where(seen.min(0) < 0, -wraps / 2, 0)
         rows -= wraps * np.floor((rows - lowest) / np.maximum(wraps, 1e-9))
         if np.isfinite(sent[:, 0] + rows[1:, 0] + rows[:-1, 0]).sum() < 2:
             return []

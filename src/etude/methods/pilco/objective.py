@@ -16,7 +16,7 @@ from etude.methods.pilco.model import fit_group
 from etude.numerics import pathwise
 from etude.numerics.arrays import Array, Namespace, Weights
 from etude.numerics.costs import Saturating
-from etude.numerics.feedback import embed
+from etude.numerics.feedback import embed, shortest
 from etude.numerics.gaussian_process import with_one
 
 _CHUNK = 256
@@ -41,15 +41,19 @@ class Ending(NamedTuple):
 
 
 class Fence(NamedTuple):
-    """A cost that rises from the last tenth of each safe range, to 2 at its edge and then on."""
+    """A cost that rises in the outer fifth of each safe range, to 2 at its edge and then on."""
 
     shown: Shown
     middle: Array
     closeness: Array
     """1 / half of each range, and 0 where there is none."""
+    periods: Array
 
     def __call__(self, states: Array) -> Array:
-        out = jnp.abs((self.shown(jnp, states) - self.middle) * self.closeness)
+        out = (
+            jnp.abs(shortest(jnp, self.shown(jnp, states) - self.middle, self.periods))
+            * self.closeness
+        )
         return 2 * jnp.log2(1 + jnp.square(jnp.maximum(out - 0.8, 0) / 0.2)).sum(-1)
 
 
@@ -141,22 +145,35 @@ def given_cost(layout: Layout, given: Given, bounds: Array, data: Transitions) -
     return Partial(given, layout.shown, bounds, np.float64(size))
 
 
-def _learned(embedding: Weights, mean: Any, late: Array, levels: Array, *step: Array) -> Array:
-    y = jnp.concatenate([jnp.where(late, step[2], step[0]), step[1]], 1)
-    value = pathwise.evaluate(jnp, mean[0], mean[1], embed(jnp, embedding, y))[:, 0]
-    return jnp.maximum(levels[0] + levels[1] * value, levels[2])
+def _learned(
+    embedding: Weights, trend: Array, mean: Any, late: Array, levels: Array, *step: Array
+) -> Array:
+    z = embed(jnp, embedding, jnp.concatenate([jnp.where(late, step[2], step[0]), step[1]], 1))
+    detail = levels[0] * pathwise.evaluate(jnp, mean[0], mean[1], z)[:, 0]
+    return jnp.maximum(_ellipse(jnp, z) @ trend + detail, levels[1])
 
 
 def learned_cost(layout: Layout, data: Transitions, size: int, unit: float) -> Partial:
-    """Minus the reward in this unit: from the state before a step or after it, as fits better."""
-    embedding, costs = layout.embedding(data.inputs), -data.rewards / unit
-    spread, fits = costs.std() or 1e-9, []
-    for states in (data.states, data.reached):
+    """Minus the reward in this unit: from the state before a step or after it, as fits better.
+
+    It is a quadratic trend, plus a Gaussian process of the rest. Without the trend it would go back
+    to its mean just beyond the data, and so wall off every better state that has not been seen.
+    """
+    embedding, costs, fits = layout.embedding(data.inputs), -data.rewards / unit, []
+    for late, states in enumerate((data.states, data.reached)):
         z = embed(np, embedding, np.hstack([states, data.actions]))
-        fits.append(fit_group(z, [(costs - costs.mean()) / spread], size, sloped=True))
-    late = np.argmin([np.abs(group[0].left_out[0]).mean() for group in fits])
-    levels = np.array([costs.mean(), spread, costs.min() - _BEYOND * np.ptp(costs) - 1e-9])
-    return Partial(_learned, embedding, pathwise.means([fits[late]], size), late > 0, levels)
+        rows = _ellipse(np, z)
+        rows[:, 1 + z.shape[1] + len(embedding["offset"]) :] = (
+            0  # of angles, only the first harmonic
+        )
+        ridge = 0.1 * np.diag(np.arange(rows.shape[1]) > 0)
+        trend = np.linalg.solve(rows.T @ rows + ridge, rows.T @ costs)
+        spread = np.std(costs - rows @ trend) + 1e-9
+        group = fit_group(z, [(costs - rows @ trend) / spread], size, sloped=True)
+        fits.append((spread * np.abs(group[0].left_out[0]).mean(), late, trend, spread, group))
+    _, late, trend, spread, group = min(fits, key=lambda fit: fit[0])
+    levels = np.array([spread, costs.min() - _BEYOND * np.ptp(costs) - 1e-9])
+    return Partial(_learned, embedding, trend, pathwise.means([group], size), np.bool(late), levels)
 
 
 def _familiarity(embedding: Weights, middle: Array, *step: Array) -> Array:

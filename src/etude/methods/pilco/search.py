@@ -21,8 +21,10 @@ from etude.numerics.feedback import embed
 _OPTIMISM = 0.3
 """Policies are also judged as if the model's mean were the truth, by this weight. That favours one
 that may work, whose trial teaches the most, over one that is sure to do little."""
+_STALE = 0.05
+"""The handicap of a policy whose trial was just aborted. The same trial again would teach little."""
 _JURY = 4
-"""Batches of particles on which policies are compared."""
+"""Batches of particles on which policies are compared; four times as many if starts vary widely."""
 _LONGEST = 300
 """Decisions that are imagined to compare policies, unless there are safe ranges to watch."""
 QUANTILES = (0.05, 0.5, 0.95)
@@ -49,6 +51,8 @@ class Lesson:
         self.embedding = layout.embedding(data.states)
         self.form = particles.Form(self.settings.form, system.choices)
         self.span = system.decisions if self.settings.safe else min(system.decisions, _LONGEST)
+        early = len(trials[-1].actions) < system.horizon and not trials[-1].terminated
+        self.was_aborted = self.settings.abort and early
         self.lookahead = max(2, min(system.decisions, self.settings.lookahead))
 
     def search(
@@ -56,17 +60,20 @@ class Lesson:
     ) -> dict[str, Any]:
         """The `policy` to try next. Beside it are the best `plan` and the `refined` policy, which
         the next search goes on from, as this one does from those that are `earlier`."""
-        rngs = rng.spawn(3)
-        refined, planned = together(
-            threads,
-            _in_float64(partial(self._refine, earlier.get("refined"), rngs[0])),
-            _in_float64(partial(self._plan, earlier.get("plan"), rngs[1])),
-        )
-        entrants = [*planned, *([Entrant(refined)] if refined else [])]
+        rngs, carried = rng.spawn(3), earlier.get("refined")
+        jobs = [
+            partial(self._refine, carried, rngs[0]),
+            partial(self._plan, earlier.get("plan"), rngs[1]),
+        ]
+        if self.starts.is_wide and self.settings.updates and self.settings.method == "particles":
+            jobs[1] = partial(self._generalise, rngs[1])
+        refined, others = together(threads, *map(_in_float64, jobs))
+        entrants = [*others, *refined]
         if "policy" in earlier and self.settings.method == "particles":
             timed = np.any(earlier["policy"].get("times"))
-            entrants.append(Entrant(earlier["policy"], earlier.get("plan") if timed else None))
-        jury = self._batches(self.starts.or_visited, _JURY, rngs[2])
+            plan, handicap = earlier.get("plan") if timed else None, _STALE * self.was_aborted
+            entrants.append(Entrant(earlier["policy"], plan, handicap))
+        jury = self._batches(self.starts.or_visited, _JURY * (1 + 3 * self.starts.is_wide), rngs[2])
         hopeful = [jury[0].on_the_mean(self.model)]
         merits = [
             self._cost(x.policy, jury) + _OPTIMISM * self._cost(x.policy, hopeful) + x.handicap
@@ -74,7 +81,8 @@ class Lesson:
         ]
         ranked = [entrants[i] for i in np.argsort(merits, kind="stable")]
         plan = next((x.plan for x in ranked if x.plan), None)
-        found = {"policy": ranked[0].policy, "plan": plan, "refined": refined}
+        best = next((x.policy for x in ranked if not x.plan), None)
+        found = {"policy": ranked[0].policy, "plan": plan, "refined": best}
         return {name: x for name, x in found.items() if x}
 
     def _batches(self, starts: Callable[..., Array], count: int, rng: Any) -> list[particles.Batch]:
@@ -86,15 +94,16 @@ class Lesson:
         return particles.imagine(self.form, policy, self.model.dynamics, self.objective, batch)
 
     def _cost(self, policy: Weights, jury: Sequence[particles.Batch]) -> float:
-        """Of a step. Later ones weigh more, as a policy may be run for longer than it was tried."""
+        """Of a step. In a short trial, later ones weigh more: they show whether it will last."""
         found = jax.device_get([self._imagine(policy, batch)[1:] for batch in jury])
-        weights = np.linspace(0.2, 1, self.span) ** 2
+        weights = np.linspace(1 if self.starts.revisits else 0.2, 1, self.span) ** 2
         return float(np.mean([np.average(x.mean(1), None, weights) + y / 50 for x, y in found]))
 
-    def _refine(self, policy: Weights | None, rng: np.random.Generator) -> Weights | None:
+    def _refine(self, policy: Weights | None, rng: np.random.Generator) -> list[Entrant]:
+        return [Entrant(self._refined(policy, rng))] if self.settings.updates else []
+
+    def _refined(self, policy: Weights | None, rng: np.random.Generator) -> Weights:
         settings = self.settings
-        if not settings.updates:
-            return None
         if policy is None or self._has_outgrown(policy):
             policy = self.novice(rng)
         if settings.method == "moments":
@@ -108,6 +117,16 @@ class Lesson:
         return particles.refine(
             self.form, policy, *problem, supply, settings.updates, settings.step_size
         )
+
+    def _generalise(self, rng: np.random.Generator) -> list[Entrant]:
+        """One plan cannot serve all starts. But its controllers can be half of a policy that does,
+        which then knows from the outset how to stay at the goal."""
+        policy = self.novice(rng)
+        for best in self._plan(None, rng)[:1]:
+            for name in ("centres", "heights", "gains"):
+                policy[name][::2] = best.policy[name][::2]
+            policy["log_lengths"] -= np.log(2)
+        return self._refine(policy, rng)
 
     def _has_outgrown(self, policy: Weights) -> bool:
         """Whether the data now spans far more than the policy was laid out for."""
@@ -134,7 +153,7 @@ class Lesson:
         settings, model = self.settings, self.model
         if not settings.plans or settings.form != "local":
             return []
-        moving = 1.0 * np.isin(np.arange(self.layout.size), list(model.pairs))
+        moving = 1.0 * self.starts.velocities
         mean = pathwise.means(model.groups, model.size)
         caution = np.float64(settings.caution)
         problem = planning.Problem(

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from etude.core.errors import UsageError
-from etude.core.settings import LearnerSettings, setting
+from etude.core.settings import PYTHON, LearnerSettings, setting
 
 MAX_COLUMNS = 20
 """Of observations and actions together."""
 MAX_TRANSITIONS = 100_000
-PYTHON = "python "
-"""Begins the name under which a run's config notes a function that it was given."""
 
 _Ranges = dict[str, tuple[float, float]]
 
@@ -24,6 +22,7 @@ class PilcoSettings(LearnerSettings):
         None, "Budget in episodes, the first random one included.", 1, 1000
     )
     evaluations: int = setting(1000, "The most snapshots to keep and evaluate.", 1, 1000)
+    checkpoint_seconds: float = setting(0.0, "Longest wait between checkpoints.", 0)
     eval_episodes: int = setting(10, "Episodes that measure each; 0 plays none at all.", 0, 100_000)
     test_episodes: int = setting(20, "Fresh episodes that score the last policy.", 1, 100_000)
     parameters: dict[str, float] = setting({}, "Declared by the task: NAME VALUE ...")  # noqa: RUF009

@@ -8,7 +8,7 @@ from etude.methods.pilco.layout import Transitions, Trial
 from etude.methods.pilco.model import Model
 from etude.methods.pilco.system import System
 from etude.numerics.arrays import Array
-from etude.numerics.feedback import shortest
+from etude.numerics.feedback import embed, shortest
 
 
 class Starts:
@@ -17,7 +17,7 @@ class Starts:
     def __init__(
         self, system: System, model: Model, trials: Sequence[Trial], data: Transitions
     ) -> None:
-        self.system, self.layout, self.visited = system, model.layout, data.states
+        self.system, self.layout = system, model.layout
         layout, self.sensor = model.layout, model.dynamics.sensor
         rows = [x.observations[np.isfinite(x.observations).all(1)][0] for x in trials]
         firsts = layout.at_rest(np.array(rows))
@@ -25,11 +25,16 @@ class Starts:
         away = shortest(np, firsts - firsts[0], periods)
         self.middle, count = firsts[0] + away.mean(0), len(firsts)
         self.offsets = (away - away.mean(0)) * np.sqrt((1 + 1 / count) / max(count - 1, 1))
+        self.velocities = np.isin(np.arange(layout.size), list(model.pairs))
         sample = self(np.random.default_rng(0), 256)
         self.mean, self.covariance = sample.mean(0), np.cov(sample.T).reshape(layout.size, -1)
         scale = layout.embedding(data.states)
+        cells = np.round(3 * embed(np, scale, data.states))
+        self.visited = data.states[np.unique(cells, axis=0, return_index=True)[1]]
+        """Each place once, however long trials stayed there."""
         width = np.abs((sample - sample.mean(0)) @ np.hstack([scale["scaling"], scale["turns"]]))
         self.is_wide = width.mean(0).max() > 0.3
+        self.revisits = self.is_wide or system.decisions > 2 * system.settings.lookahead
 
     def __call__(self, rng: np.random.Generator, count: int) -> Array:
         if "starts" in self.system.functions:
@@ -41,8 +46,10 @@ class Starts:
         return np.where(np.isnan(told), drawn, told)
 
     def or_visited(self, rng: np.random.Generator, count: int) -> Array:
-        """A few trials cannot show all of a wide range, so then half are states met on the way."""
+        """If starts vary widely or trials are long, most are where trials have been: a quarter
+        as they were there, and half with the velocities of a start."""
         drawn = self(rng, count)
-        if self.is_wide:
-            drawn[::2] = rng.choice(self.visited, len(drawn[::2]))
+        if self.revisits:
+            kind, visited = np.arange(count)[:, None] % 4, rng.choice(self.visited, count)
+            drawn = np.where((kind == 0) | ((kind % 2 == 1) & ~self.velocities), visited, drawn)
         return drawn

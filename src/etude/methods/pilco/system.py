@@ -14,6 +14,7 @@ from etude.methods.pilco.model import Model
 from etude.methods.pilco.settings import MAX_COLUMNS, PilcoSettings
 from etude.numerics.arrays import Array
 from etude.numerics.costs import Saturating
+from etude.numerics.feedback import shortest
 
 _DECISION_SECONDS = 0.05
 _ENDLESS = 200
@@ -54,6 +55,9 @@ class System:
             np.array([self._table({k: x[end] for k, x in table.items()}) for end in (0, -1)])
             for table in (settings.safe, settings.start)
         )
+        self.middle, self.half = self.safe.mean(0), np.diff(self.safe, axis=0)[0] / 2
+        self.circular = periods * (self.half < periods / 2)
+        """The period of each angle whose safe range is less than a turn."""
         self._try_functions()
 
     def _columns(self, names: Iterable[str]) -> list[int]:
@@ -124,8 +128,9 @@ class System:
             elif costs.tells_nothing(data):
                 cost = costs.curious_cost(layout, data)
         ending = costs.fit_ending(layout, known, last, after, wanted) if len(ended.states) else None
-        middle, half = np.nan_to_num(self.safe.mean(0)), np.diff(self.safe, axis=0)[0] / 2
-        fence = costs.Fence(layout.shown, middle, np.nan_to_num(1 / half))
+        fence = costs.Fence(
+            layout.shown, *np.nan_to_num([self.middle, 1 / self.half, self.circular])
+        )
         return costs.Objective(cost, ending, fence if self.settings.safe else None)
 
     def _given_cost(self, layout: Layout, data: Transitions) -> Any:
@@ -144,7 +149,7 @@ class System:
         aimed, periods = np.flatnonzero(~np.isnan(self.goal)), np.zeros(len(self.names))
         periods[layout.sight["plain"]] = layout.periods[: len(layout.sight["plain"])]
         usual = np.sqrt(np.mean((layout.shown(np, data.reached) - self.goal) ** 2, 0))
-        usual = np.fmin(usual, np.diff(self.safe, axis=0)[0] / 4)
+        usual = np.fmin(usual, self.half / 2)
         angles, plain = aimed[periods[aimed] > 0], aimed[periods[aimed] == 0]
         turns = np.eye(len(periods))[:, angles] * 2 * np.pi / periods[angles]
         widths = np.where(np.isnan(self.widths), np.where(usual > 0, usual, 1), self.widths)
@@ -156,4 +161,4 @@ class System:
         return Saturating(turns, matrix, target)
 
     def is_unsafe(self, observations: Array) -> Array:
-        return ((observations < self.safe[0]) | (observations > self.safe[1])).any(-1)
+        return (np.abs(shortest(np, observations - self.middle, self.circular)) > self.half).any(-1)

@@ -1,0 +1,119 @@
+"""Goal babbling: errors beside tuned peers, and what movements and answers cost."""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from measuring import in_peers_environment, once, timed
+
+import etude
+from etude.bodies.robots import ROBOTS
+
+QUIET = {"quiet": True, "report": False}
+PEERS = {
+    "nearest neighbour": [{"sigma": x} for x in (0.03, 0.07, 0.15)],
+    "pyribs": [{"emitter": "iso-line", "sigma": x} for x in (0.03, 0.07, 0.15)]
+    + [{"emitter": "cma-me", "sigma": 0.1}],
+}
+
+
+def explored(task, seed, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        run = etude.explore(task, seed=seed, out=Path(folder, "run"), **QUIET, **settings).run
+        log, result = run.metrics, run.result
+        early = float(log["eval_error"][log["movements"] == 1000][0])
+        counts = {name: result[name] for name in ("error", "seconds", "demonstrations")}
+        return counts | result["errors"] | {"error at 1000": early}
+
+
+def repertoires():
+    """With a teacher, fishing is in the shipped study."""
+    for task, name, settings in (
+        ("planar-arm", "etude", {}),
+        ("planar-arm-large", "etude", {}),
+        ("fishing", "etude, no teacher", {"teacher": "none"}),
+    ):
+        for seed in range(5):
+            once(
+                "babbling",
+                "repertoires",
+                name,
+                task,
+                seed,
+                lambda: explored(task, seed, **settings),
+            )  # noqa: B023
+
+
+def repertoire_peers():
+    """Each is tuned on seed 100, with a teacher and without, and then run on three others."""
+
+    def run(name, job):
+        label = f"{name} {json.dumps({k: x for k, x in job.items() if k != 'seed'})}"
+        measure = lambda: in_peers_environment("babbling_peer.py", json.dumps(job))  # noqa: E731
+        return once("babbling", "repertoire peers", label, "fishing", job["seed"], measure)["error"]
+
+    for teacher in (True, False):
+        for name, options in PEERS.items():
+            jobs = [x | {"teacher": teacher} for x in options]
+            best = jobs[np.argmin([run(name, x | {"seed": 100}) for x in jobs])]
+            for seed in range(3):
+                run(name, best | {"seed": seed})
+
+
+def repertoire_costs():
+    def command():
+        with tempfile.TemporaryDirectory() as folder:
+            out = Path(folder, "run")
+            row = timed(
+                [sys.executable, "-m", "etude", "explore", "fishing", "--quiet", "--out", out]
+            )[1]
+            return row | {"learning": etude.Run(out).result["seconds"]} | answering(etude.load(out))
+
+    def long_run(method):
+        with tempfile.TemporaryDirectory() as folder:
+            found = etude.explore(
+                "planar-arm", movements=50_000, method=method, out=Path(folder, "run"), **QUIET
+            )
+            log = found.run.metrics
+            seconds = np.interp(
+                [0, 5000, 25_000, 50_000], [0, *log["movements"]], [0, *log["seconds"]]
+            )
+            pace = 1e3 * np.diff(seconds) / [5000, 20_000, 25_000]
+            return {"ms a movement": pace.tolist(), "error": found.run.result["error"]} | answering(
+                found
+            )
+
+    def by_chance():
+        robot, rng = ROBOTS["fishing"](2), np.random.default_rng(0)
+        batches = (robot.parameters.within(rng.uniform(-1, 1, (500, 24))) for _ in range(40))
+        return {
+            "in the pond": sum(
+                int(robot.zones(robot.perform(x, rng))["pond"].sum()) for x in batches
+            )
+        }
+
+    once("babbling", "repertoire costs", "etude", "fishing", 0, command)
+    for method in ("model", "sagg-riac"):
+        once(
+            "babbling",
+            "repertoire costs",
+            f"etude, {method}",
+            "planar-arm",
+            0,
+            lambda: long_run(method),
+        )  # noqa: B023
+    once("babbling", "repertoire costs", "20,000 random casts", "fishing", 0, by_chance)
+
+
+def answering(repertoire):
+    goals = np.random.default_rng(0).uniform(*repertoire.outcomes, (2000, 2))
+    repertoire.reach(goals[0])
+    began = time.perf_counter()
+    repertoire.reach(goals)
+    return {"ms a goal": (time.perf_counter() - began) / 2}
+
+
+SUITES = (repertoires, repertoire_peers, repertoire_costs)

@@ -1,0 +1,1 @@
+"""Goal babbling: a whole repertoire, by curiosity and a few demonstrations."""

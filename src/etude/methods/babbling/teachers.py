@@ -1,0 +1,98 @@
+"""Teachers' demonstrations, as users give them."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from etude.core.errors import UsageError
+from etude.core.robot import Demonstrations, Robot
+from etude.numerics.arrays import Array
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+_CLOCK = re.compile(
+    r"(t|time|timestamp|seconds?|frame)([ _]?[(\[]?(s|sec|ms)[)\]]?)?", re.IGNORECASE
+)
+
+
+def checked_demonstration(robot: Robot, parameters: Any, outcome: Any) -> tuple[Array, Array]:
+    """Either may be None, for which NaN stands. Parameters are brought within their bounds."""
+    if parameters is None and outcome is None:
+        raise UsageError("A demonstration needs parameters, an outcome to aim at, or both.")
+    rows = []
+    for name, box, given in (
+        ("parameters", robot.parameters, parameters),
+        ("outcome", robot.outcomes, outcome),
+    ):
+        if given is None:
+            rows.append(np.full(len(box.low), np.nan))
+        elif len(found := box.rows(f"A demonstration's {name}", given)) != 1:
+            raise UsageError(f"A demonstration's {name} must be one row of {len(box.low)} numbers.")
+        else:
+            rows.append(found[0])
+    for i in np.flatnonzero(np.abs(robot.parameters.scaled(rows[0])) > 1.1)[:1]:
+        low, high = (x[i] for x in robot.parameters)
+        raise UsageError(
+            f"Parameter {i} of a demonstration is {rows[0][i]:g}, well outside its bounds, {low:g} "
+            f"to {high:g}. Check its unit, or widen them."
+        )
+    return rows[0].clip(*robot.parameters), rows[1]
+
+
+def from_answer(robot: Robot, answer: Any) -> tuple[Array, Array] | None:
+    """What a teaching function returned: parameters, a dict of `parameters` and `outcome`, or None."""
+    if answer is None:
+        return None
+    answer = answer if isinstance(answer, dict) else {"parameters": answer}
+    if strays := answer.keys() - {"parameters", "outcome"}:
+        raise UsageError(f"A teacher's dict may have parameters and outcome, not {strays.pop()!r}.")
+    return checked_demonstration(robot, answer.get("parameters"), answer.get("outcome"))
+
+
+def from_folder(robot: Robot, folder: Path) -> Demonstrations:
+    """Each table is one trajectory of the joints, which is fitted to the robot's primitive."""
+    if robot.primitive is None:
+        raise UsageError(
+            f"{robot.name} has no movement primitive to fit trajectories to. In Python, give an "
+            "etude.Bezier as its parameters."
+        )
+    files = sorted(x for x in folder.glob("[!.~]*") if x.suffix.lower() in _SUFFIXES)
+    if not files:
+        raise UsageError(
+            f'The teacher must be "none" or a folder of CSV files, and {folder} is not.'
+        )
+    return Demonstrations(*map(np.array, zip(*(_fitted(robot, x) for x in files), strict=True)))
+
+
+def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
+    from etude.core.tables import Table
+
+    assert robot.primitive
+    table, primitive = Table(path), robot.primitive
+    table.refuse_summary()
+    folded = [name.casefold() for name in table.names]
+    if missing := [x for x in primitive.joints if x.casefold() not in folded]:
+        raise UsageError(
+            f"{path} lacks the joints {', '.join(missing)}. Its columns are "
+            f"{', '.join(filter(None, table.names))}, and the robot's joints are {', '.join(primitive.joints)}."
+        )
+    curves = table.numbers([table.find(name) for name in primitive.joints])
+    clocks = [i for i, name in enumerate(table.names) if _CLOCK.fullmatch(name)]
+    time = table.numbers(clocks[:1])[:, 0] if clocks else np.arange(len(curves))
+    for row in np.flatnonzero(np.diff(time) < 0)[:1]:
+        raise UsageError(
+            f"Time runs backwards in row {table.line(row + 1)} of {path}. Sort the rows."
+        )
+    if len(np.unique(time)) <= primitive.points:
+        raise UsageError(f"{path} needs rows at more than {primitive.points} different times.")
+    low, high = (x[:: primitive.points] for x in primitive.box)
+    for row, k in np.argwhere(np.abs(2 * curves - low - high) > 2 * (high - low))[:1]:
+        raise UsageError(
+            f"Joint {primitive.joints[k]!r} is at {curves[row, k]:g} in row {table.line(row)} of "
+            f"{path}, far outside {low[k]:g} to {high[k]:g}. Check its unit."
+        )
+    outcome = np.full(len(robot.labels), np.nan)
+    if all(name.casefold() in folded for name in robot.labels):
+        outcome = table.numbers([table.find(name) for name in robot.labels], gaps=True)[-1]
+    return primitive.fit((time - time[0]) / (time[-1] - time[0]), curves), outcome
