@@ -19,7 +19,7 @@ CASTS, BATCH = 5000, 10
 
 
 class NearestNeighbour:
-    """Goal babbling by explauto's rule: the movement that came nearest a random goal, plus noise."""
+    """By explauto's rule: the movement that came nearest a random goal, plus noise."""
 
     def __init__(self, job, rng, seen):
         self.sd, self.rng, self.seen = 2 * job["sigma"], rng, seen

@@ -1,8 +1,8 @@
 """Make the fishing task's test goals and its scripted teacher's casts.
 
 MAP-Elites, which is no part of etude's learners, fills the tiles of a world without reeds with the
-highest casts that it can find. Each tile of water that the pooled casts reach in the true world gives
-one landing as a test goal, and the teacher gets the steadiest of five others.
+highest casts that it can find. Each tile of water that the pooled casts reach in the true world
+gives one landing as a test goal, and the teacher gets the steadiest of five others.
 """
 
 from pathlib import Path

@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,8 +44,8 @@ def repertoires():
                 name,
                 task,
                 seed,
-                lambda: explored(task, seed, **settings),
-            )  # noqa: B023
+                partial(explored, task, seed, **settings),
+            )
 
 
 def repertoire_peers():
@@ -52,7 +53,7 @@ def repertoire_peers():
 
     def run(name, job):
         label = f"{name} {json.dumps({k: x for k, x in job.items() if k != 'seed'})}"
-        measure = lambda: in_peers_environment("babbling_peer.py", json.dumps(job))  # noqa: E731
+        measure = partial(in_peers_environment, "babbling_peer.py", json.dumps(job))
         return once("babbling", "repertoire peers", label, "fishing", job["seed"], measure)["error"]
 
     for teacher in (True, False):
@@ -103,8 +104,8 @@ def repertoire_costs():
             f"etude, {method}",
             "planar-arm",
             0,
-            lambda: long_run(method),
-        )  # noqa: B023
+            partial(long_run, method),
+        )
     once("babbling", "repertoire costs", "20,000 random casts", "fishing", 0, by_chance)
 
 

@@ -38,7 +38,7 @@ class Babbling(Sitting):
             self.judge = GoalTest(robot, goals)
 
     def _teacher(self, robot: Robot) -> Any:
-        """A folder's demonstrations are kept in the checkpoint, so a resumed run does not need it."""
+        """A folder's demonstrations are kept in the checkpoint, so resuming does not need it."""
         from etude.methods.babbling.teachers import from_folder
 
         named = self.plan.settings.teacher
@@ -69,7 +69,7 @@ class Babbling(Sitting):
         recording, shown = self._recording(driver), driver.state.shown
         recording.save(run.movements_file)
         outcomes = recording["outcome"][~np.isnan(recording["outcome"][:, 0])]
-        found = {
+        found: dict[str, Any] = {
             "steps": driver.spent,
             "failed": driver.spent - len(outcomes),
             "first_exception": self.learner.first_fault,

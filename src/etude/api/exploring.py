@@ -113,7 +113,7 @@ class Explorer:
         self._driver.checkpoint()
 
     def wants_help(self) -> Array | None:
-        """A goal that it cannot reach, if its progress has stalled and it would like to be shown."""
+        """A goal that it cannot reach, if its progress has stalled and it wants to be shown."""
         taught = self._learner.settings.method not in ("sagg-riac", "random")
         due = taught and self._learner.is_due(self._state)
         return self._learner.unreached_goal(self._state) if due else None

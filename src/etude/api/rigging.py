@@ -38,14 +38,10 @@ def pilco(
 
     if logs and not is_rig(task):
         raise UsageError("Only a rig has logs. Give its TOML file as the task.")
-    options: dict[str, Any] = {
-        "out": out,
-        "config": config,
-        "resume": resume,
-        "report": report,
-        "quiet": quiet,
-    }
-    return train(task, **settings | {"algo": "pilco", "logs": _listed(logs) or None}, **options)
+    settings |= {"algo": "pilco", "logs": _listed(logs) or None}
+    return train(
+        task, out=out, config=config, resume=resume, report=report, quiet=quiet, **settings
+    )
 
 
 def ask(run: PathLike) -> dict[str, Any]:

@@ -50,7 +50,9 @@ def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None
     elif all(explored := [run.config["algo"] == "explore" for run in folders]):
         from etude.reports.repertoire_page import repertoire_page
 
-        write_bytes(path, repertoire_page({str(run.path): run for run in folders}).encode())
+        write_bytes(
+            path, repertoire_page({f"{x.config['method']}: {x.path}": x for x in folders}).encode()
+        )
     elif any(explored):
         raise UsageError(
             "A repertoire cannot be compared with a policy. Report on each kind alone."

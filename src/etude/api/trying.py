@@ -127,7 +127,7 @@ class RigWork(Trials):
             fresh = [x for x in log.trials if not any(_same(x, y) for y in (*known, *self.new))]
             if not fresh and log.path in self.told and "algo" not in self.given:
                 raise UsageError(
-                    f"{driver.run.path} has already been told the trial in {log.path}, or its start."
+                    f"{driver.run.path} has already been told {log.path}, or the start of it."
                 )
             self.new += fresh
             self.files += [log.path] * bool(fresh)
@@ -158,7 +158,7 @@ class RigWork(Trials):
 
 
 def _same(a: Any, b: Any) -> bool:
-    """Whether one is the other, or its start: a log may have grown, and its ticks moved a little."""
+    """Whether one is the other, or its start: a log may have grown, and its ticks moved."""
     rows = min(len(a.actions), len(b.actions)) - 1
     pairs = [(x[:rows], y[:rows]) for x, y in zip(a[:2], b[:2], strict=True)]
     steps = (np.nanmean(np.abs(np.diff(x[: rows + 1], axis=0)), 0) for x in a[:2])

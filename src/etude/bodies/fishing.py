@@ -19,7 +19,7 @@ LAKE, POND, BANK = 3.0, 3.5, 5.0
 """The radii, in metres, at which the reeds begin, the pond begins, and the pond ends."""
 GAP_BEARING, GAP_WIDTH, GAP_HEIGHT = np.radians(90), np.radians(60), 0.8
 NOISE = 0.02
-"""Of each parameter, as a share of half its range. How far that moves a cast depends on the cast."""
+"""Of each parameter, as a share of half its range. Its effect depends on the cast."""
 DRAG, GRAVITY = 1.5, 9.81
 """The float's, in 1/s and m/s^2."""
 _STEPS, _FPS = 240, 20
@@ -79,7 +79,7 @@ class Fishing(Robot):
         self.pools = Rollout(nthread=0), Rollout(nthread=threads * (threads > 1))
 
     def swing(self, parameters: Array) -> tuple[Array, Array]:
-        """The joints' positions and velocities: (movements, steps, joints). The float's are last."""
+        """Joint positions and velocities: (movements, steps, joints). The float's are last."""
         targets = self.primitive.curves(parameters, np.arange(1, _STEPS + 1) / _STEPS)
         many, nq = len(parameters) > 1, self.model.nq
         states = self.pools[many].rollout(
@@ -120,7 +120,7 @@ class Fishing(Robot):
             path = flight(*let_go, np.minimum(np.arange(0, end + 0.4, 1 / _FPS), end))
             flown = np.hstack([np.tile(joints[-1, :-3], (len(path), 1)), path])
             movements.append([{"position": x} | marker for x in (*joints[::stride], *flown)])
-        return Footage(Scene(_scenery(), View((0, 0.9, 0), 8.5, 20.0, -35.0)), movements, _FPS)
+        return Footage(Scene(_scenery(), View((0, 1, 0), 9.5, 10.0, -50.0)), movements, _FPS)
 
     def close(self) -> None:
         for pool in self.pools:

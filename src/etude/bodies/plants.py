@@ -66,7 +66,7 @@ class Plant(MujocoTask):
         spec.option.timestep, spec.option.gravity = _TIMESTEP, [0, 0, -self.gravity]
         body, hinge = spec.worldbody, np.zeros(3)
         if self.cart:
-            body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[9, 0.004, 0.004], pos=[0, 0.1, 0])
+            body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[9, 0.01, 0.012], pos=[0, 0.1, 0])
             body = body.add_body(mass=0.5, inertia=[1e-3] * 3, explicitinertial=True, ipos=hinge)
             body.add_joint(name="x", type=mujoco.mjtJoint.mjJNT_SLIDE, axis=[1, 0, 0])
             body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[0.12, 0.02, 0.06])

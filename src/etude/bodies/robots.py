@@ -54,12 +54,12 @@ ROBOTS: dict[str, Any] = {
 
 
 class Function(Robot):
-    """A user's own: function(parameters) -> outcome. Without a function, the user tells outcomes."""
+    """A user's own: function(parameters) -> outcome."""
 
     batch = 1
 
     def __init__(
-        self, name: str, function: Callable[..., Any] | None, parameters: Box, outcomes: Box
+        self, name: str, function: Callable[..., Any], parameters: Box, outcomes: Box
     ) -> None:
         self.name, self.function, self.parameters, self.outcomes = (
             name,
@@ -70,12 +70,11 @@ class Function(Robot):
         self.labels = tuple(f"outcome {i}" for i in range(len(outcomes.low)))
 
     def perform(self, parameters: Array, rng: np.random.Generator | None) -> Array:
-        assert self.function
         return self.function(parameters[0].copy())
 
 
 class Gesture(Robot):
-    """Any MuJoCo task: its actions follow Bezier curves, and the outcome is where a site ends up."""
+    """Any MuJoCo task: its actions follow Bezier curves, and a site's last place is the outcome."""
 
     primitive: Bezier
 

@@ -103,7 +103,7 @@ def _pilco_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if ahead["risk"] is not None:
         yield (
             "next risk",
-            f"{ahead['risk']:.0%} chance of leaving the safe ranges, from starts like those so far or as declared",
+            f"{ahead['risk']:.0%} chance of leaving the safe ranges, from the known starts",
         )
     if ahead["cost"] is None:
         yield "next", "random actions; with no model yet, their risk is unknown"

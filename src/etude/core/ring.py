@@ -11,7 +11,7 @@ class Ring:
     def __init__(
         self, capacity: int, width: int, kind: type = np.float32, least_chunk: int = 0
     ) -> None:
-        """A chunk on disk with fewer rows than `least_chunk` is written again with the next ones."""
+        """A chunk on disk with fewer rows than `least_chunk` is rewritten with the next ones."""
         self.rows, self.least_chunk = np.zeros((capacity, width), kind), least_chunk
         self.appended = 0
         self.chunks: list[tuple[int, int]] = []

@@ -63,7 +63,7 @@ def _results(runs: Mapping[str, Run]) -> str:
     words = (
         "The error is the mean miss, without noise, on test goals that had no part in learning."
         if all("error" in x for x in results.values())
-        else "No movement was spent on tests. The error is what the model expects where outcomes are."
+        else "No movement was spent on tests. The error is the model's own estimate."
     )
     faults = (
         f"The first exception was {x['first_exception']}"
@@ -139,6 +139,7 @@ def _row(panels: list[Any], name: str, recording: Recording, seen: Array, box: B
         panel.set(title=title, xlabel=labels[axes[0]], xlim=np.array(view)[:, axes[0]])
         if len(axes) > 1:
             panel.set(ylabel=labels[axes[1]], ylim=np.array(view)[:, axes[1]])
+            panel.set_aspect("equal" if np.ptp((box.high - box.low)[axes]) == 0 else "auto")
     if len(axes) == 1:
         for panel, values, view in zip(panels, (outcomes, goals[firsts]), views, strict=False):
             panel.hist(values[~np.isnan(values)], 40, np.ravel(view), color=colour(0))
@@ -147,9 +148,8 @@ def _row(panels: list[Any], name: str, recording: Recording, seen: Array, box: B
             panels[0].plot(
                 *outcomes[chosen][:, axes].T, ".", ms=2, mew=0, color=colour(shade), rasterized=True
             )
-        counts, across, up = np.histogram2d(
-            *goals[firsts][:, axes].T, 40, np.transpose(views[1])[axes]
-        )
+        limits = np.transpose(views[1])[axes].tolist()
+        counts, (across, up) = np.histogramdd(goals[firsts][:, axes], 40, limits)
         shades = {"cmap": "Blues", "norm": LogNorm(0.3, max(counts.max(), 2)), "rasterized": True}
         panels[1].pcolormesh(across, up, np.ma.masked_equal(counts.T, 0), **shades)
     if len(firsts):
@@ -168,7 +168,7 @@ def _regions(panel: Any, found: InterestMap, box: Box, axes: Array) -> None:
     )
     points = np.broadcast_arrays(left, bottom, right, bottom, right, top, left, top)
     shapes = PolyCollection(
-        np.transpose(points).reshape(-1, 4, 2), cmap="Oranges", edgecolors="#999999", lw=0.3
+        [*np.transpose(points).reshape(-1, 4, 2)], cmap="Oranges", edgecolors="#999999", lw=0.3
     )
     shapes.set(
         array=found.interests,

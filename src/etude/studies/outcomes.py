@@ -44,7 +44,7 @@ def outcome_of(job: Job, out: Path) -> Outcome:
     result, log = run.result, run.metrics
     measure = "score" if "score" in result else "return"
     known = ~np.isnan(log[f"eval_{measure}"])
-    spent = log.get("steps", log.get("movements"))
+    spent = log["movements" if "movements" in log else "steps"]
     curve = np.append(0, spent[known]), np.append(novice, log[f"eval_{measure}"][known])
     analyses = {str(x.kind): found for x in job.analyses if (found := analysis_of(run, x))}
     return Outcome(

@@ -20,7 +20,7 @@ class GoalTest:
         self.robot, self.goals = robot, goals
 
     def misses(self, repertoire: Repertoire) -> Array:
-        """A goal whose movement fails or is unknown is missed by its distance from the goals' middle."""
+        """A movement that fails, or is not known, counts as landing in the goals' middle."""
         robot, outcomes = self.robot, np.full(self.goals.shape, np.nan)
         if len(repertoire.arrays["parameters"]):
             answers = np.split(

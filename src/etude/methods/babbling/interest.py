@@ -1,4 +1,4 @@
-"""SAGG-RIAC's higher level (Baranes and Oudeyer, 2013): goals come from where competence changes."""
+"""SAGG-RIAC's higher level (Baranes and Oudeyer, 2013): goals go where competence changes."""
 
 from dataclasses import dataclass, field
 
@@ -39,7 +39,7 @@ class Region:
 
 
 class InterestMap:
-    """Boxes that cover the task space. It is rebuilt, not saved: the same rows give the same map."""
+    """Boxes that cover the task space. The same rows give the same map, so it is never saved."""
 
     def __init__(self, width: int, rows: Array = ()) -> None:
         self.regions = [Region(-np.ones(width), np.ones(width))]

@@ -1,4 +1,4 @@
-"""From goals to movements and back, in scaled units. Each kind keeps all that it needs in `arrays`."""
+"""From goals to movements and back, in scaled units. Each kind is built from its `arrays`."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,7 @@ NEIGHBOURS = 48
 CARRIED = ("metric", "centres", "heights", "offset", "error", "size", "trend")
 """What one fit of a model hands on to the next."""
 _LUCK = 2.0
-"""Under noise, a large correction may rest on one lucky movement. This is how much that is feared."""
+"""Under noise, a large correction may rest on one lucky movement. This weighs that fear."""
 _ANCHORS, _RADIUS = 10, 0.2
 """As published: the nearest outcomes that are tried, and how far apart the parameters of one
 neighbourhood may be, in root mean square."""
@@ -140,7 +140,7 @@ class Modelled:
         return self._forward(self.patches(rows), parameters[:, None])[0][:, 0]
 
     def reach(self, goals: Array, tries: int = 6, steps: int = 3, stride: float = 0.25) -> Answer:
-        """Levenberg-Marquardt from the movements that came nearest; then the one expected to miss least."""
+        """Levenberg-Marquardt from the nearest movements; then the one expected to miss least."""
         rows = _nearest(self.by_outcome, goals, NEIGHBOURS if self.share else tries)
         patches, anchors = self.patches(rows), self.parameters[rows[:, :tries]]
         x, spread = anchors, np.sqrt(self.outcomes.var(0).sum()) + 1e-100

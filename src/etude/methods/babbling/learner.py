@@ -33,7 +33,7 @@ class Babbler:
     """The state holds every movement. An episode in progress is not in it: after a stop, what its
     queued movements would have been is lost, and the next one begins."""
 
-    metrics = ("miss", "failed")
+    metrics: tuple[str, ...] = ("miss", "failed")
 
     def __init__(self, robot: Robot, settings: BabblingSettings, teacher: Teacher) -> None:
         self.robot, self.settings = robot, settings
@@ -82,7 +82,7 @@ class Babbler:
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
         """To the next evaluation; or for less, so that a slow robot's movements are soon saved."""
-        began, end, found = time.monotonic(), self._mark(state), []
+        began, end, found = time.monotonic(), self._mark(state), list[Samples]()
         while (left := end - self.spent(state)) and not (
             found and time.monotonic() - began > _STEP_SECONDS
         ):
@@ -90,7 +90,7 @@ class Babbler:
                 if found:
                     break
                 raise TrainingError(
-                    f"The last {_BROKEN} movements all raised an exception: {self.faults[-1]}. They "
+                    f"The last {_BROKEN} movements all raised {self.faults[-1]}. They "
                     "are recorded as failed. Mend the cause, and resume the run."
                 )
             moves = self.ask(state, min(left, self.robot.batch))
@@ -125,7 +125,7 @@ class Babbler:
             ) from error
         if len(row) != self.width and (len(row) != 1 or np.isfinite(row[0])):
             raise UsageError(
-                f"The outcome has {len(row)} numbers, and the bounds of outcomes have {self.width}. "
+                f"The outcome has {len(row)} numbers, and its bounds have {self.width}. "
                 "Make them agree."
             )
         return row if np.isfinite(row).all() else np.full(self.width, np.nan)

@@ -49,7 +49,7 @@ class Strategy:
         )
 
     def random(self, count: int, goals: Array = np.nan) -> Moves:
-        """The first of all is the middle of the bounds, whose outcome is where competence starts."""
+        """The very first is the middle of the bounds. Competence is measured from its outcome."""
         drawn = self.rng.uniform(-1, 1, (count, self.memory.size))
         drawn[0] *= len(self.memory) > 0
         return self.moves(drawn, Why.RANDOM, goals)
@@ -155,7 +155,7 @@ class Curious(Strategy):
         """Yields a movement, is sent its miss, and yields that back.
 
         The simplex is the local inverse's answer and its neighbourhood. If those are few, it is
-        filled with variations, to four corners: a whole one would take more movements than a goal has.
+        filled with variations, to four corners: a goal has too few movements for a whole one.
         """
 
         def trial(point: Array) -> Generator[Any, float, tuple[float, Array]]:

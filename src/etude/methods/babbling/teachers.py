@@ -41,7 +41,7 @@ def checked_demonstration(robot: Robot, parameters: Any, outcome: Any) -> tuple[
 
 
 def from_answer(robot: Robot, answer: Any) -> tuple[Array, Array] | None:
-    """What a teaching function returned: parameters, a dict of `parameters` and `outcome`, or None."""
+    """From a teaching function: parameters, a dict of `parameters` and `outcome`, or None."""
     if answer is None:
         return None
     answer = answer if isinstance(answer, dict) else {"parameters": answer}
@@ -75,7 +75,8 @@ def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
     if missing := [x for x in primitive.joints if x.casefold() not in folded]:
         raise UsageError(
             f"{path} lacks the joints {', '.join(missing)}. Its columns are "
-            f"{', '.join(filter(None, table.names))}, and the robot's joints are {', '.join(primitive.joints)}."
+            f"{', '.join(filter(None, table.names))}, and the robot's joints are "
+            f"{', '.join(primitive.joints)}."
         )
     curves = table.numbers([table.find(name) for name in primitive.joints])
     clocks = [i for i, name in enumerate(table.names) if _CLOCK.fullmatch(name)]

@@ -89,7 +89,7 @@ class Log:
             )
 
     def _parts(self, time: Array) -> list[Array]:
-        """The rows of each trial. One begins where a trial column changes, or the clock restarts."""
+        """The rows of each trial. One begins where a trial column changes, or time restarts."""
         fresh, folded = np.zeros(len(time), bool), [x.casefold() for x in self.table.names]
         for column in (folded.index(name) for name in _TRIAL if name in folded):
             labels = self.table.text(column)[self.rows]

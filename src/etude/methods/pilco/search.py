@@ -22,7 +22,7 @@ _OPTIMISM = 0.3
 """Policies are also judged as if the model's mean were the truth, by this weight. That favours one
 that may work, whose trial teaches the most, over one that is sure to do little."""
 _STALE = 0.05
-"""The handicap of a policy whose trial was just aborted. The same trial again would teach little."""
+"""The handicap of a policy whose trial was just aborted. Repeating it would teach little."""
 _JURY = 4
 """Batches of particles on which policies are compared; four times as many if starts vary widely."""
 _LONGEST = 300
