@@ -6,6 +6,9 @@ import pytest
 
 import etude
 
+# Most tests are tiny runs, whose time goes on compiling. XLA's older emitters do that faster.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )

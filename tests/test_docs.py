@@ -50,6 +50,9 @@ def test_examples_run(name, monkeypatch):
     monkeypatch.setattr(etude, "train", lambda task, **given: train(task, **given | small))
     monkeypatch.setattr(etude, "distill", lambda expert, **given: distill(expert, **given | small))
     exec(EXAMPLES[name], names := {})
+    if "skills" in names:
+        assert names["reachable"].tolist() == [True, False]
+        return
     assert names["run"].result["steps"] == 4096 if "run" in names else names["solved"] > 100
 
 

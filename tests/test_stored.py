@@ -8,7 +8,8 @@ import pytest
 
 import etude
 
-RUNS = sorted(Path(__file__).parent.glob("stored/*/*/"))
+STORED = Path(__file__).parent / "stored"
+RUNS = sorted(x.parent for x in STORED.glob("*/*/recording.safetensors"))
 stored = pytest.mark.parametrize("folder", RUNS, ids=lambda x: f"{x.parent.name} {x.name}")
 
 
@@ -21,10 +22,25 @@ def test_a_stored_policy_acts_as_it_did(folder):
         np.testing.assert_allclose(action, expected, atol=1e-5)
 
 
-@stored
+@pytest.mark.parametrize("folder", [x for x in RUNS if x.name != "rig"], ids=lambda x: x.name)
 def test_a_stored_run_resumes_and_reports(folder):
     shutil.copytree(folder, "run")
     run = etude.resume("run", steps=256, quiet=True)
     assert (run.result["resumed_from"], run.result["steps"]) == (128, 256)
     assert run.metrics["steps"].tolist() == [64, 128, 192, 256]
     assert run.report_file.exists()
+
+
+def test_a_stored_rig_takes_another_log():
+    shutil.copytree(STORED / "1/rig", "run")
+    log = etude.tell("run", STORED / "1/rig/next.csv", quiet=True, threads=1).metrics
+    assert log["trials"].tolist() == [1, 2] and log["model_error"][1] < 0.5
+
+
+def test_a_stored_repertoire_answers_as_it_did_and_resumes():
+    shutil.copytree(STORED / "1/repertoire", "run")
+    answers = np.loadtxt("run/answers.csv", delimiter=",")
+    np.testing.assert_allclose(etude.load("run").reach(answers[:, :2]), answers[:, 2:], atol=1e-6)
+    with etude.Explorer("run") as explorer:
+        explorer.tell(parameters := explorer.ask(), parameters[:2] * parameters[2])
+    assert explorer.run.result["movements"] == 31

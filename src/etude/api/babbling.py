@@ -1,6 +1,6 @@
 """Babbling: a sitting of goal babbling."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class Babbling(Sitting):
         named = self.plan.settings.teacher
         if named is None or named.startswith(PYTHON):
             return robot.demonstrations() if named is None else self.function("teacher")
-        if named.lower() == "none" or "teacher" not in self.given:
+        if named.lower() == "none" or "teacher" not in self.given or self.objects.get("stored"):
             return None
         self.files += sorted(x for x in Path(named).glob("*") if x.is_file())
         return from_folder(robot, Path(named))
@@ -62,7 +62,8 @@ class Babbling(Sitting):
             return super().learn(driver, progress, until)
         except BaseException:  # this learner's state is whole between any two movements
             if driver.run.checkpoint_file.exists():
-                driver.checkpoint()
+                with suppress(Exception):  # the checkpoint goes first
+                    driver.save()
             raise
 
     def account(self, run: Run, driver: Driver) -> dict[str, Any]:

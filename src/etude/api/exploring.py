@@ -15,6 +15,9 @@ from etude.methods.babbling.memory import Why
 from etude.methods.babbling.repertoire import Repertoire
 from etude.numerics.arrays import Array
 
+_AS_ASKED = 0.1
+"""A movement this near the one asked for, in half ranges, is that one, as the robot rounded it."""
+
 
 def explore(
     task: Any,
@@ -71,9 +74,10 @@ class Explorer:
     def __init__(self, out: PathLike, *, report: bool = True, **settings: Any) -> None:
         if settings.keys() & {"movements", "minutes"}:
             raise UsageError("An Explorer has no budget: it goes on for as long as you ask it.")
-        if Run(out).config_file.exists():
+        stored = Run(out).config_file.exists()
+        if stored:
             settings = {name: x for name, x in Run(out).config.items() if name != "task"} | settings
-        given, self._report = _as_settings(settings) | {"told": True}, report
+        given, self._report = _as_settings(settings) | {"told": True, "stored": stored}, report
         with ExitStack() as stack:
             self._sitting, self.run = opened(stack, robot, given, out, True, time.monotonic())
             self._driver = self._sitting.begin(self.run, [])
@@ -101,9 +105,9 @@ class Explorer:
         )
         if len(rows) != 1 or np.abs(rows).max() > 1 + 1e-6:
             raise UsageError("Tell one movement at a time, with parameters within their bounds.")
-        moves = learner.queued
-        if not (moves and np.allclose(moves.parameters, rows, rtol=0, atol=1e-6)):
-            moves = learner.strategy(self._state).moves(rows, Why.TOLD)
+        moves = learner.strategy(self._state).moves(rows, Why.TOLD)
+        if (asked := learner.queued) and np.abs(asked.parameters - rows).max() < _AS_ASKED:
+            moves = asked._replace(parameters=moves.parameters)
         due = self.movements + 1 >= 2 * max(
             self._driver.ledger.best, 25
         )  # a snapshot at each doubling

@@ -21,7 +21,7 @@ from etude.core.task import Task
 from etude.methods.rl.settings import AgentSettings
 
 _FUNCTIONS = ("cost", "starts", "first", "teacher")
-_EXTRAS = ("logs", "primitive", "told")
+_EXTRAS = ("logs", "primitive", "told", "stored")
 """What a public function passes to its sitting beside the settings."""
 
 

@@ -118,7 +118,11 @@ def _movements(run: Run, task: TaskSource | None, threads: int) -> str:
         return ""
     try:
         with make_robot(stored_task(plan.task, task), plan.settings, 1) as robot:
-            goals = _far_apart(robot.test_goals(), 3)
+            known, goals = (
+                repertoire.outcomes.unscaled(repertoire.arrays["outcomes"]),
+                robot.test_goals(),
+            )
+            goals = _far_apart(known if goals is None else goals, 3)
             footage = robot.film(repertoire.reach(goals), goals)
     except UsageError as error:
         return markup.note(f"There is no video. {error}")

@@ -60,7 +60,8 @@ class Sitting(ABC):
             made = getattr(self.plan.settings, name).removeprefix(PYTHON)
             raise UsageError(
                 f"This run's {name} is a Python function ({made}), which a file cannot hold. Pass "
-                "it again: to the call that began the run, with resume=True, or to etude.tell."
+                "it again to the call that began the run, with resume=True; or to etude.tell, "
+                "for a rig."
             )
         return self.objects[name]
 

@@ -65,7 +65,8 @@ class Fishing(Robot):
 
     def __init__(self, threads: int = 1) -> None:
         self.model = model = mujoco.MjModel.from_xml_string((_ASSETS / "fishing.xml").read_text())
-        self.primitive = Bezier(column_names(model, "ctrl"), *model.actuator_ctrlrange.T, rest=0.0)
+        low, high = model.actuator_ctrlrange.T
+        self.primitive = Bezier(column_names(model, "ctrl"), low, high, rest=0.0)
         self.parameters, self.datas = (
             self.primitive.box,
             [mujoco.MjData(model) for _ in range(threads)],

@@ -41,7 +41,7 @@ class PlanarArm(Robot):
         return points[Path(np.vstack([rim, rim[::-1] * [1, -1]])).contains_points(points)]
 
 
-def _widened(robot: Any) -> type:
+def _widened(robot: Any) -> Any:
     changes = {"name": f"{robot.name}-large", "outcomes": Box(*(100 * x for x in robot.outcomes))}
     return type(
         robot.__name__, (robot,), changes | {"__doc__": "The same, in a space 100 times as wide."}
@@ -96,7 +96,7 @@ class Gesture(Robot):
         self.outcomes = Box(centre - 10 * extent, centre + 10 * extent)
 
     def _find(self, name: str) -> Any:
-        model, found = self.scene.model, {}
+        model, found = self.scene.model, dict[str, Any]()
         for kind, count in (("geom", model.ngeom), ("body", model.nbody), ("site", model.nsite)):
             found |= {
                 getattr(model, kind)(i).name: getattr(self.data, kind)(i) for i in range(count)

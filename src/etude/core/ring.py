@@ -12,7 +12,8 @@ class Ring:
         self, capacity: int, width: int, kind: type = np.float32, least_chunk: int = 0
     ) -> None:
         """A chunk on disk with fewer rows than `least_chunk` is rewritten with the next ones."""
-        self.rows, self.least_chunk = np.zeros((capacity, width), kind), least_chunk
+        self.rows: Array = np.zeros((capacity, width), kind)
+        self.least_chunk = least_chunk
         self.appended = 0
         self.chunks: list[tuple[int, int]] = []
         """The ranges of rows that are on disk, counted from the first row ever appended."""

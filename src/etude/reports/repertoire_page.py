@@ -102,7 +102,7 @@ def maps(runs: Mapping[str, Run]) -> list[str]:
     if not all(map(len, known)):
         return []
     tasks = dict.fromkeys(run.config["task"] for run in runs.values())
-    alike = len(tasks) == 1
+    alike = len(tasks) == 1 == len({x.shape[1] for x in known})
     with grid_of(3 * len(runs), 3, 3.2, out := io.StringIO()) as panels:
         for i, (name, recording) in enumerate(recordings.items()):
             seen, box = (

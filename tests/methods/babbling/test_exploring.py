@@ -221,3 +221,29 @@ def test_mistakes_are_refused_before_anything_is_written(task, settings, words, 
     with pytest.raises(UsageError, match=words):
         etude.explore(task, **settings)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("glitch", [9e4, -999_999, 1e200])
+def test_one_wild_outcome_does_no_harm(glitch):
+    calls = []
+
+    def robot(parameters):
+        calls.append(parameters)
+        return [glitch, glitch] if len(calls) == 7 else throw(parameters)
+
+    skills = etude.explore(robot, movements=300, **BOUNDS, **QUIET)
+    assert misses(skills).max() < 20 and not skills.assess([9000, 0]).reachable
+
+
+def test_a_process_for_each_movement_and_a_robot_that_rounds():
+    def once(action, **settings):
+        with etude.Explorer("run", report=False, **settings) as explorer:
+            return action(explorer)
+
+    once(lambda explorer: explorer.show(HIGH), **BOUNDS)
+    for _ in range(9):
+        asked = once(etude.Explorer.ask)
+        np.testing.assert_array_equal(once(etude.Explorer.ask), asked)
+        used = (np.round((asked - LOW) / (HIGH - LOW), 2) * (HIGH - LOW) + LOW).clip(LOW, HIGH)
+        once(lambda explorer, used=used: explorer.tell(used, throw(used)))
+    assert movements(etude.load("run"))["why"][:, 0].tolist() == [3] * 5 + [0] * 4

@@ -23,6 +23,8 @@ from etude.numerics.arrays import Array
 Teacher = Demonstrations | Callable[[Array], Any] | None
 
 _STEP_SECONDS = 0.5
+_KEPT = 256
+"""Of the movements that are queued, so many are saved."""
 _BROKEN = 25
 """So many exceptions in a row mean that the robot or its function is broken."""
 _REACHED = 0.05
@@ -30,8 +32,8 @@ _REACHED = 0.05
 
 
 class Babbler:
-    """The state holds every movement. An episode in progress is not in it: after a stop, what its
-    queued movements would have been is lost, and the next one begins."""
+    """The state holds every movement, and the next ones. The episode that planned them is not in
+    it, so after a stop, a new episode follows them."""
 
     metrics: tuple[str, ...] = ("miss", "failed")
 
@@ -48,13 +50,11 @@ class Babbler:
         self._strategy: Strategy | None = None
         self._episode: Iterator[Moves] = iter(())
         self._queue: Moves | None = None
-        self._lessons: list[Iterator[Moves]] = []
-        self._following = False
 
     def init(self) -> State:
         widths = self.size + 2 * self.width + 1, self.width + 1, self.size + self.width + 1
         rings = [Ring(MAX_MOVEMENTS, width, float, least_chunk=256) for width in widths]
-        notes = Loose(asked=np.array(0))
+        notes = Loose(asked=np.array(0), followed=np.array(0))
         if isinstance(self.teacher, Demonstrations):
             scaled = (
                 x.scaled(y)
@@ -72,6 +72,7 @@ class Babbler:
         if self._strategy is None or self._strategy.state is not state:
             memory = Memory(state.movements, self.width)
             self._strategy = STRATEGIES[self.settings.method](self.settings, state, memory)
+            self._queue = Moves(**state.notes["queue"]) if state.notes.get("queue") else None
         return self._strategy
 
     def policy(self, state: State) -> Repertoire:
@@ -128,15 +129,21 @@ class Babbler:
                 f"The outcome has {len(row)} numbers, and its bounds have {self.width}. "
                 "Make them agree."
             )
-        return row if np.isfinite(row).all() else np.full(self.width, np.nan)
+        return row if (np.abs(row) < 1e100).all() else np.full(self.width, np.nan)
 
     def ask(self, state: State, most: int) -> Moves:
         """The next movements, in scaled units. They stay the next until they are told."""
-        while self._queue is None or not len(self._queue.why):
-            self._queue = next(self._episode, None)
+        self.strategy(state)
+        while not self.queued:
+            self._enqueue(state, next(self._episode, None))
             if self._queue is None:
                 self._episode = self._next_episode(state)
+        assert self._queue
         return self._queue.rows(slice(most))
+
+    def _enqueue(self, state: State, moves: Moves | None) -> None:
+        self._queue = moves
+        state.notes["queue"] = moves.rows(slice(_KEPT))._asdict() if moves else {}
 
     @property
     def queued(self) -> Moves | None:
@@ -148,31 +155,33 @@ class Babbler:
         space = self.robot.outcomes
         self.strategy(state).memory.add(moves.parameters, space.scaled(outcomes), *moves[1:])
         if self._queue and moves.why[0] != Why.TOLD:
-            self._queue = self._queue.rows(slice(len(outcomes), None))
+            self._enqueue(state, self._queue.rows(slice(len(outcomes), None)))
         misses = np.linalg.norm(outcomes - space.unscaled(moves.goals), axis=1)
         return {"miss": misses[~np.isnan(misses)], "failed": np.isnan(outcomes[:, 0])}
 
     def _next_episode(self, state: State) -> Iterator[Moves]:
         strategy = self.strategy(state)
-        self._following = True
-        while self._lessons:
-            yield from self._lessons.pop(0)
-        self._following = False
-        while (self.teacher or "stock" in state.notes) and self.is_due(state):
+        while True:
+            while (followed := int(state.notes["followed"])) < len(state.shown):
+                state.notes["followed"] = np.array(followed + 1)
+                yield from strategy.follow(*np.split(state.shown.rows[followed, :-1], [self.size]))
+            if not ((self.teacher or "stock" in state.notes) and self.is_due(state)):
+                break
             state.notes["asked"] = state.notes["asked"] + 1
             if shown := self._demonstration(state):
-                yield from self._follow(state, *shown)
+                self._note(state, *shown)
         room = min(self._mark(state) - self.spent(state), 1000 + self.spent(state))
         if self.settings.method != "model":
             room = min(room, self.settings.period - self.spent(state) % self.settings.period)
         yield from strategy.episode(room)
 
+    def _allowed(self, state: State) -> int:
+        first = self.settings.method == "demonstrations"
+        return self.spent(state) // self.settings.period + first
+
     def is_due(self, state: State) -> bool:
         """Whether the learner would like a demonstration now."""
-        allowed = self.spent(state) // self.settings.period + (
-            self.settings.method == "demonstrations"
-        )
-        return bool(state.notes["asked"] < allowed) and self.strategy(state).wants_help()
+        return state.notes["asked"] < self._allowed(state) and self.strategy(state).wants_help()
 
     def unreached_goal(self, state: State) -> Array:
         """In the robot's units: of some goals all over the task space, the furthest from reach."""
@@ -204,20 +213,16 @@ class Babbler:
         state.notes["stock"] = {k: np.delete(x, chosen, 0) for k, x in stock._asdict().items()}
         return stock.parameters[chosen], stock.outcomes[chosen]
 
-    def _follow(self, state: State, parameters: Array, goal: Array) -> Iterator[Moves]:
+    def _note(self, state: State, parameters: Array, goal: Array) -> None:
         state.shown.append(np.concatenate([parameters, goal, [self.spent(state)]])[None])
-        return self.strategy(state).follow(parameters, goal)
 
     def show(self, state: State, parameters: Any, outcome: Any) -> None:
-        """Take a demonstration in the robot's units. The episode in progress gives way to it."""
+        """Take a demonstration in the robot's units. All but other imitations give way to it."""
         robot = self.robot
         parameters, outcome = teachers.checked_demonstration(robot, parameters, outcome)
-        state.notes["asked"] = np.maximum(
-            state.notes["asked"], self.spent(state) // self.settings.period
-        )
-        following = self._follow(
-            state, robot.parameters.scaled(parameters), robot.outcomes.scaled(outcome)
-        )
-        self._lessons.append(following)
-        if not self._following:
-            self._episode, self._queue = iter(()), None
+        self.strategy(state)
+        state.notes["asked"] = np.maximum(state.notes["asked"], self._allowed(state))
+        self._note(state, robot.parameters.scaled(parameters), robot.outcomes.scaled(outcome))
+        self._episode = iter(())
+        if not (self.queued and self.queued.why[0] == Why.IMITATION):
+            self._enqueue(state, None)

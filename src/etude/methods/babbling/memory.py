@@ -49,8 +49,20 @@ class Memory:
 
     @property
     def done(self) -> Array:
-        """The rows of movements that did not fail."""
-        return np.flatnonzero(~np.isnan(self.outcomes[:, 0]))
+        """The rows of movements that did not fail, or give what looks like a glitch: an outcome ten
+        times as far out as most, that is outside the task space or has almost no company."""
+        rows = np.flatnonzero(~np.isnan(self.outcomes[:, 0]))
+        if len(outcomes := self.outcomes[rows]) < 10:
+            return rows
+        distances = np.abs(outcomes - np.median(outcomes, 0)).max(1)
+        wild = distances > 10 * (np.quantile(distances, 0.9) or np.inf)
+        lonely = len(np.unique(outcomes[wild], axis=0)) < 3
+        return rows[~(wild & (lonely | (np.abs(outcomes) > 1).any(1)))]
+
+    @property
+    def latest(self) -> int:
+        """The row of the last movement that the learner itself asked for, if there is one."""
+        return next((i for i in reversed(range(len(self))) if self.why[i] != Why.TOLD), -1)
 
     def nearest(self, goal: Array, count: int) -> Array:
         """The rows whose outcomes are nearest, nearest first. The latest are searched one by one,

@@ -34,6 +34,10 @@ class BabblingSettings(LearnerSettings):
     variation: float = setting(0.05, "Their size, as a share of each range.", 0, 1, True)
 
     @property
+    def budget(self) -> int | None:
+        return self.movements or (MAX_MOVEMENTS if self.minutes else None)
+
+    @property
     def label(self) -> str:
         return f"-{self.method}" * (self.method != "model")
 

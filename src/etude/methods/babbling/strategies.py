@@ -105,6 +105,9 @@ class Curious(Strategy):
 
     def episode(self, room: int) -> Iterator[Moves]:
         if self._has_started():
+            goal, pursued = self.memory.goals[self.memory.latest], self.state.pursued
+            if not np.isnan(goal).any() and (goal != pursued.rows[len(pursued) - 1, :-1]).any():
+                self._note(goal, self.memory.outcomes[self.memory.latest])  # it was cut short
             yield from self._pursue(self.map.choose(self.rng))
         else:
             yield self.random(1)
@@ -119,7 +122,7 @@ class Curious(Strategy):
         if self._has_started() and not np.isnan(goal).any():
             self._note(goal, self.memory.outcomes[self.memory.nearest(goal, 1)[0]])
         yield from super().follow(parameters, goal)
-        goal = self.memory.outcomes[-1] if np.isnan(goal).any() else goal
+        goal = self.memory.outcomes[self.memory.latest] if np.isnan(goal).any() else goal
         if self._has_started() and not np.isnan(goal).any():
             yield from self._pursue(goal)
 
@@ -135,12 +138,14 @@ class Curious(Strategy):
             closest = memory.outcomes[memory.nearest(goal, 1)[0]]
             if self.rng.random() < -competence(closest, goal, self.start):
                 yield self.random(1, goal)
-                miss = self._miss(-1, goal)
+                miss = self._miss(memory.latest, goal)
             else:
                 yield self.moves(next(search), Why.GOAL, goal)
-                miss = search.send(self._miss(-1, goal))
+                miss = search.send(self._miss(memory.latest, goal))
             best, least, waited = (
-                (memory.outcomes[-1], miss, 0) if miss < least else (best, least, waited + 1)
+                (memory.outcomes[memory.latest], miss, 0)
+                if miss < least
+                else (best, least, waited + 1)
             )
             if waited == self.PATIENCE or (
                 least < np.inf and competence(best, goal, self.start) == 0
