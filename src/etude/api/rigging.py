@@ -51,6 +51,8 @@ def ask(run: PathLike) -> dict[str, Any]:
     """
     folder = _rig_run(run)
     result = folder.result
+    if result["trials"] != int(folder.metrics.get("trials", [0])[-1]):
+        raise UsageError(f"{folder.path} was stopped halfway. Finish it with `etude resume`.")
     known = {name: result[name] for name in ("trials", "rate", "timed", "next", "misfits")}
     return {"policy": str(folder.policy_file), **known, "risk": result["next"]["risk"]}
 

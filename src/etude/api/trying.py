@@ -22,6 +22,7 @@ from etude.core.task import Task
 from etude.reports.progress import Progress
 
 _RIG_COPY = "inputs/rig.toml"
+_FOR_SIMULATORS = {"first", "abort", "eval_episodes", "test_episodes", "parameters"}
 
 
 class Trials(Sitting):
@@ -89,17 +90,8 @@ class RigWork(Trials):
     def set_up(self, stack: ExitStack) -> None:
         settings, self.rig = self.plan.settings, Rig(Path(self.source))
         self.rig.name, self.declaration = self.plan.task, self.rig.path.read_bytes()
-        unusable = (
-            "trials",
-            "minutes",
-            "first",
-            "abort",
-            "eval_episodes",
-            "test_episodes",
-            "parameters",
-        )
-        budgets = {name for name in unusable[:2] if getattr(settings, name)}
-        for name in self.given.keys() & set(unusable) | budgets:
+        budgets = {name for name in ("trials", "minutes") if getattr(settings, name)}
+        for name in (self.given.keys() & _FOR_SIMULATORS) | budgets:
             raise UsageError(f"You run a rig's trials yourself, so leave {name} unset.")
         if not settings.goal and settings.cost in (None, "rewards"):
             raise UsageError(f"{self.rig.path} needs a goal, such as goal = {{ angle = 3.14 }}.")

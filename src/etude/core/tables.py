@@ -152,8 +152,10 @@ class Table:
     def numbers(self, columns: Sequence[int], gaps: bool = False) -> Array:
         """Those columns, which must have a number in every row; or with `gaps`, NaN for one."""
         for column in set(columns) - set(self.numeric):
+            row = next((i for i, x in enumerate(self.text(column)) if not _NUMBER.fullmatch(x)), 0)
             raise UsageError(
-                f"Column {self.names[column]!r} of {self.path} holds text, not numbers."
+                f"Column {self.names[column]!r} of {self.path} holds text, not numbers: row "
+                f"{self.line(row)} has {self.text(column)[row]!r}."
             )
         places = [self.numeric.index(column) for column in columns]
         values = self.values if places == [*range(len(self.numeric))] else self.values[:, places]

@@ -50,6 +50,8 @@ class Progress:
         where = f"{status.progress:4.0%} {status.spent:>12,} {status.unit}"
         if status.new_stage:
             self.say(f"{where}  stage {row['stage']} of the curriculum is over")
-        if "eval_return" in row:
+        if "eval_error" in row:
+            self.say(f"{where}  error {row['eval_error']:.3g}  {left}")
+        elif "eval_return" in row:
             score = f"  score {row['eval_score']:.2f}" if "eval_score" in row else ""
             self.say(f"{where}  evaluation return {row['eval_return']:,.1f}{score}  {left}")

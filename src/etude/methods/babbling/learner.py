@@ -14,14 +14,23 @@ from etude.core.robot import Demonstrations, Robot
 from etude.core.seeds import generator
 from etude.core.trees import Loose
 from etude.methods.babbling import teachers
+from etude.methods.babbling.curious import Curious
 from etude.methods.babbling.memory import Memory, Why
+from etude.methods.babbling.modelling import Modelling
 from etude.methods.babbling.repertoire import Repertoire
 from etude.methods.babbling.settings import MAX_MOVEMENTS, MAX_SIZES, TAUGHT, BabblingSettings
-from etude.methods.babbling.strategies import STRATEGIES, Moves, State, Strategy
+from etude.methods.babbling.strategies import Imitating, Moves, State, Strategy
 from etude.numerics.arrays import Array
 
 Teacher = Demonstrations | Callable[[Array], Any] | None
 
+STRATEGIES = {
+    "model": Modelling,
+    "sgim-d": Curious,
+    "sagg-riac": Curious,
+    "demonstrations": Imitating,
+    "random": Strategy,
+}
 _STEP_SECONDS = 0.5
 _KEPT = 256
 """Of the movements that are queued, so many are saved."""

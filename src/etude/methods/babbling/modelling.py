@@ -1,0 +1,120 @@
+"""The default strategy: goals near what is known, aimed at through a forward model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from etude.core.seeds import generator
+from etude.methods.babbling import inverses
+from etude.methods.babbling.memory import Memory, Why
+from etude.methods.babbling.settings import BabblingSettings
+from etude.methods.babbling.strategies import Moves, State, Strategy
+from etude.numerics.arrays import Array, Weights
+
+
+class Modelling(Strategy):
+    """Rounds of goals at the edge of what is known and within it, aimed at through the model."""
+
+    FIRST, GROWTH = 100, 4
+    """Random movements come first. Each round then adds a share of 1 / GROWTH."""
+    STALLED = 0.1
+    """Help is wanted once under this share of the latest outcomes lie where none had been."""
+
+    def __init__(self, settings: BabblingSettings, state: State, memory: Memory) -> None:
+        super().__init__(settings, state, memory)
+        self.first = min(self.FIRST, max(10, 4 * memory.size))
+        self._fitted: tuple[int, inverses.Modelled] | None = None
+
+    def _model(self) -> inverses.Modelled:
+        """Of all movements so far. Only an episode keeps it, so asking changes nothing to come."""
+        memory, count = self.memory, len(self.memory)
+        if self._fitted is None or self._fitted[0] != count:
+            done, rng = memory.done, generator(self.settings.seed, f"model {count}")
+            rows = (
+                memory.parameters[done],
+                memory.outcomes[done],
+                np.delete(memory.parameters, done, 0),
+            )
+            earlier = self.state.notes.get("model", {})
+            self._fitted = count, inverses.fit_model(earlier, *rows, self._noise(), rng)
+        return self._fitted[1]
+
+    def _repeats(self) -> Array:
+        """The squared distance between the outcomes of each movement that was made twice."""
+        parameters, outcomes = self.memory.parameters, self.memory.outcomes
+        rows = np.flatnonzero(self.memory.why == Why.REPEAT)
+        rows = rows[(parameters[rows] == parameters[rows - 1]).all(1)]
+        squares = np.square(outcomes[rows] - outcomes[rows - 1]).sum(1)
+        return squares[~np.isnan(squares)]
+
+    def _noise(self) -> float:
+        """A few repeats that straddle a cliff must not pass for noise everywhere."""
+        squares = self._repeats()
+        return (
+            float(np.minimum(squares, 6 * np.median(squares)).mean() / 2) if len(squares) else 0.0
+        )
+
+    def inverse(self) -> tuple[str, Weights]:
+        return ("model", self._model().arrays) if len(self.memory.done) >= 10 else super().inverse()
+
+    def episode(self, room: int) -> Iterator[Moves]:
+        made, known = len(self.memory), len(self.memory.done)
+        if known < self.first:
+            yield self.random(min(room, max(self.first - known, made // self.GROWTH)))
+            return
+        count = max(self.first // 2, made // self.GROWTH)
+        count, model = room if room < 1.3 * count else count, self._model()
+        self.state.notes["model"] = {name: model.arrays[name] for name in inverses.CARRIED}
+        goals = self._goals(model, count)
+        aimed = np.vstack(
+            [model.reach(x, 3, 3, 0.7).parameters for x in np.array_split(goals, 1 + count // 256)]
+        )
+        moves = self.moves(aimed + self.rng.normal(0, self._shake(), aimed.shape), Why.GOAL, goals)
+        repeats = self._repeats()
+        if len(repeats) < 3 or (repeats.any() and len(repeats) < 60):  # to tell noise from error
+            again = np.arange(1, count, 2)[:5]
+            moves.parameters[again], moves.why[again] = moves.parameters[again - 1], Why.REPEAT
+        yield moves
+
+    def _shake(self) -> float:
+        return 0.09 * (self.FIRST / max(len(self.memory), self.FIRST)) ** 0.5
+
+    def _reach(self, outcomes: Array) -> float:
+        """How far beyond known outcomes a goal may lie."""
+        return 0.4 * np.sqrt(outcomes.var(0).sum() * min(1, 500 / len(outcomes)))
+
+    def _goals(self, model: inverses.Modelled, count: int) -> Array:
+        """Even over the task space near known outcomes, so its size does not matter.
+
+        Where that is a tiny share of the box around them, goals are drawn in towards the nearest.
+        """
+        outcomes, reach = model.outcomes, self._reach(model.outcomes)
+        low, high = np.clip([outcomes.min(0) - reach, outcomes.max(0) + reach], -1, 1)
+        low, high = np.where(low < high, [low, high], [[-1], [1]])
+        drawn = self.rng.uniform(low, high, (5 * count, len(low)))
+        distances, rows = model.by_outcome.query(drawn)
+        chosen = np.argsort(distances > reach, kind="stable")[:count]
+        drawn, nearest = drawn[chosen], outcomes[rows[chosen]]
+        shrink = np.minimum(1, reach / (distances[chosen, None] + 1e-300))
+        goals = (nearest + (drawn - nearest) * shrink).clip(-1, 1)
+        shown = self.state.shown.rows[: len(self.state.shown), self.memory.size : -1]
+        if len(shown := shown[~np.isnan(shown[:, 0])][-5:]):  # the teacher's get a tenth
+            goals[: count // 10] = self.rng.normal(self.rng.choice(shown, count // 10), reach)
+        return self.rng.permutation(goals)
+
+    def wants_help(self) -> bool:
+        outcomes = self.memory.outcomes[self.memory.done]
+        if len(outcomes) < self.first:
+            return len(self.memory) > 2 * self.first  # nearly all movements fail
+        older, latest = np.split(outcomes, [len(outcomes) * 4 // 5])
+        return np.mean(KDTree(older).query(latest)[0] > self._reach(outcomes) / 2) < self.STALLED
+
+    def choose(self, distances: Array) -> int:
+        return int(distances.argmax())
+
+    def follow(self, parameters: Array, goal: Array) -> Iterator[Moves]:
+        """The first imitation is exact."""
+        for moves in super().follow(parameters, goal):
+            moves.parameters[0] = parameters.clip(-1, 1)
+            yield moves
