@@ -55,19 +55,20 @@ def fit(metric: Array, x: Array, y: Array, centres: Array) -> Surface:
     """With the ridge that generalised cross-validation prefers. `centres` are rows of inputs."""
     centres, offset = centres @ metric, y.mean(0)
     gram, moment = np.zeros((len(centres),) * 2), np.zeros((len(centres), y.shape[1]))
-    for part, targets in zip(_chunks(x), _chunks(y - offset), strict=True):
-        bumps = unit_bumps(part @ metric, centres)
-        gram += bumps.T @ bumps
-        moment += bumps.T @ targets
     whitening = inverse_root(unit_bumps(centres, centres) + 1e-7 * np.eye(len(centres)))
-    spectrum, axes = linalg.eigh(whitening @ gram @ whitening.T, driver="evd")
-    spectrum, axes = spectrum.clip(0), whitening.T @ axes
-    along, ridged = axes.T @ moment, spectrum + _RIDGES[:, None]
-    left = np.square(y - offset).sum() - (2 - spectrum / ridged) / ridged @ np.square(along).sum(1)
+    for part, targets in zip(_chunks(x), _chunks(y - offset), strict=True):
+        # Whitening the sums instead would be cheaper, but its rounding passes for a perfect fit.
+        features = linalg.blas.dtrmm(1, whitening, unit_bumps(part @ metric, centres).T, lower=1)
+        gram += features @ features.T
+        moment += features @ targets
+    spectrum, axes = linalg.eigh(gram, driver="evd")
+    spectrum, moment, axes = spectrum.clip(0), axes.T @ moment, whitening.T @ axes
+    ridged = spectrum + _RIDGES[:, None]
+    left = np.square(y - offset).sum() - (2 - spectrum / ridged) / ridged @ np.square(moment).sum(1)
     freedom = np.maximum(len(x) - 1.2 * (spectrum / ridged).sum(1), 1e-3)  # 1.2 guards small data
     errors = np.maximum(left, 1e-12) * len(x) / freedom**2
     best = ridged[errors.argmin()]
-    heights, doubt = axes @ (along / best[:, None]), axes / np.sqrt(best)
+    heights, doubt = axes @ (moment / best[:, None]), axes / np.sqrt(best)
     return Surface(metric, centres, heights, offset, doubt, np.sqrt(errors.min()))
 
 

@@ -60,3 +60,12 @@ def test_a_surface_finds_the_direction_that_matters():
     assert found.error == pytest.approx(0.05, rel=0.3)
     slope = approx_fprime(x[0], lambda row: found(row[None])[0, 0], 1e-6)
     np.testing.assert_allclose(found.with_slopes(x[:1])[1][0, 0], slope, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e-3, 0.02, 0.1, 0.5])
+def test_a_surface_that_is_too_smooth_knows_its_error(size):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (2000, 3))
+    y = np.sin(5 * x[:, :2]) + 0.1 * rng.standard_normal((2000, 2))
+    found = surface.fit(surface.sized(np.eye(3), x, size), x, y, x[:300])
+    assert found.error == pytest.approx(np.sqrt(np.square(found(x) - y).sum(1).mean()), rel=0.1)
