@@ -11,11 +11,10 @@ import numpy as np
 from measuring import in_peers_environment, once, timed
 
 import etude
-from etude.bodies.robots import ROBOTS
 
 QUIET = {"quiet": True, "report": False}
 PEERS = {
-    "nearest neighbour": [{"sigma": x} for x in (0.03, 0.07, 0.15)],
+    "nearest neighbour": [{"sigma": x} for x in (0.03, 0.07, 0.15, 0.25, 0.4)],
     "pyribs": [{"emitter": "iso-line", "sigma": x} for x in (0.03, 0.07, 0.15)]
     + [{"emitter": "cma-me", "sigma": 0.1}],
 }
@@ -87,15 +86,6 @@ def repertoire_costs():
                 found
             )
 
-    def by_chance():
-        robot, rng = ROBOTS["fishing"](2), np.random.default_rng(0)
-        batches = (robot.parameters.within(rng.uniform(-1, 1, (500, 24))) for _ in range(40))
-        return {
-            "in the pond": sum(
-                int(robot.zones(robot.perform(x, rng))["pond"].sum()) for x in batches
-            )
-        }
-
     once("babbling", "repertoire costs", "etude", "fishing", 0, command)
     for method in ("model", "sagg-riac"):
         once(
@@ -106,7 +96,6 @@ def repertoire_costs():
             0,
             partial(long_run, method),
         )
-    once("babbling", "repertoire costs", "20,000 random casts", "fishing", 0, by_chance)
 
 
 def answering(repertoire):

@@ -9,6 +9,7 @@ import numpy as np
 from measuring import judge, once, timed
 
 import etude
+from etude.bodies.catalogue import make_task
 
 QUIET = {"quiet": True, "report": False}
 
@@ -104,6 +105,27 @@ def one_gradient():
     return {"seconds": float(np.median(times[1:])), "points": lesson.model.size}
 
 
+def pilco_memory():
+    """A rig's run on 5,000 logged transitions of the cart-pole."""
+
+    def measure():
+        rig = (
+            'rate = 20\nseconds = 3\nobservations = ["x", "angle", "v", "w"]\nangles = ["angle"]\n'
+            'actions = { u = [-10, 10] }\ngoal = { x = 0, angle = 3.14 }\nlogs = ["log.csv"]'
+        )
+        with tempfile.TemporaryDirectory() as folder, make_task("cartpole-mc", 1) as task:
+            rng, seen, rows = np.random.default_rng(0), task.reset([0]), []
+            for k in range(85 * 60):
+                rows.append([k % 60 / 20, *seen[0], force := rng.uniform(-10, 10)])
+                seen = task.step(np.array([[force]])).observation
+            np.savetxt(Path(folder, "log.csv"), rows, delimiter=",", header="t,x,angle,v,w,u")
+            Path(folder, "rig.toml").write_text(rig)
+            command = ["pilco", Path(folder, "rig.toml"), "--quiet", "--out", Path(folder, "run")]
+            return timed([sys.executable, "-m", "etude", *command])[1]
+
+    once("pilco", "pilco time", "etude, 5,000 transitions", "cartpole-mc", 0, measure)
+
+
 def pilco_model_free():
     """The interaction after which an evaluation first scores 0.8."""
     for seed in range(3):
@@ -124,4 +146,12 @@ def pilco_model_free():
             once("pilco", "pilco", f"etude, {algo}", "cartpole-swingup", seed, measure)
 
 
-SUITES = (pilco, pilco_pendulum, pilco_others, pilco_double, pilco_time, pilco_model_free)
+SUITES = (
+    pilco,
+    pilco_pendulum,
+    pilco_others,
+    pilco_double,
+    pilco_time,
+    pilco_memory,
+    pilco_model_free,
+)

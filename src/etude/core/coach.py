@@ -42,6 +42,9 @@ class Coach(Driver):
         self.task.practise(self.progress() < self.settings.practice)
         super().advance(*arguments, **options)
 
+    def _save_in_passing(self) -> None:
+        self.save()
+
     def _coach(self, before: int, samples: Samples) -> tuple[dict[str, float], bool]:
         notes: dict[str, float] = {"stage": len(self.ledger.standing.began)}
         return notes, self.curriculum.advance(self.ledger.standing, before, self.spent, samples)

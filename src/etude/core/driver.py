@@ -133,8 +133,14 @@ class Driver:
             show(Status(now, self.spent, self.settings.unit, row, passed))
         if now == 1:
             self._conclude()
-        if evaluating or time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
+        if evaluating:
             self.save()
+        elif time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
+            self._save_in_passing()
+
+    def _save_in_passing(self) -> None:
+        """Not the skill, which may take a whole fit to make."""
+        self.checkpoint()
 
     def _coach(self, before: int, samples: Samples) -> tuple[dict[str, float], bool]:
         """After a step: more for the log, and whether a new stage has begun."""

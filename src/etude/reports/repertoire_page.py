@@ -158,6 +158,9 @@ def _row(panels: list[Any], name: str, recording: Recording, seen: Array, box: B
         best = np.maximum.reduceat(tries, np.searchsorted(aimed, firsts))
         rows = np.column_stack([box.scaled(goals[firsts]), best])[:: -(-len(best) // _MOST_GOALS)]
         _regions(panels[2], InterestMap(len(labels), rows), box, axes)
+    else:
+        for panel in panels[1:]:
+            panel.set_visible(False)
 
 
 def _regions(panel: Any, found: InterestMap, box: Box, axes: Array) -> None:
