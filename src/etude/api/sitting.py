@@ -79,10 +79,8 @@ class Sitting(ABC):
         run, settings = driver.run, driver.settings
         if not (settings.budget or settings.minutes):
             raise UsageError(f"The run has no budget. Give {settings.unit} or minutes.")
-        for name, spent in {
-            settings.unit: driver.spent,
-            "minutes": driver.ledger.seconds / 60,
-        }.items():
+        used = {settings.unit: driver.spent, "minutes": driver.ledger.seconds / 60}
+        for name, spent in used.items():
             budget = getattr(settings, name)
             if resuming and budget and budget <= spent and budget != run.config.get(name):
                 raise UsageError(

@@ -1,6 +1,5 @@
 """A state tree on disk: one file, and write-once chunks for any `Ring` in it."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +67,10 @@ def _gathered(arrays: dict[str, Any], prefix: str) -> Loose:
     found = Loose()
     for name in sorted(x for x in arrays if x.startswith(prefix)):
         *way, last = name.removeprefix(prefix).split(".")
-        functools.reduce(lambda branch, key: branch.setdefault(key, {}), way, found)[last] = arrays[
-            name
-        ]
+        branch: dict[str, Any] = found
+        for key in way:
+            branch = branch.setdefault(key, {})
+        branch[last] = arrays[name]
     return found
 
 
