@@ -67,6 +67,8 @@ class Babbling(Sitting):
             raise
 
     def account(self, run: Run, driver: Driver) -> dict[str, Any]:
+        from scipy.spatial import KDTree
+
         recording, shown = self._recording(driver), driver.state.shown
         recording.save(run.movements_file)
         outcomes = recording["outcome"][~np.isnan(recording["outcome"][:, 0])]
@@ -79,7 +81,11 @@ class Babbling(Sitting):
             "return": None,
         }
         if len(outcomes) and isinstance(self.judge, Unexamined):
-            goals = outcomes[:: -(-len(outcomes) // 200)]
+            some = outcomes[:: -(-len(outcomes) // 200)]
+            beside = KDTree(outcomes).query(some, [min(4, len(outcomes))])[1][:, 0]
+            goals = (
+                some + outcomes[beside]
+            ) / 2  # a known outcome would be reached by repeating it
             found["expected_error"] = float(driver.skill().assess(goals).miss.mean())
             found |= {"return": -found["expected_error"], "return_interval": None}
         return found
