@@ -83,9 +83,7 @@ class Babbling(Sitting):
         if len(outcomes) and isinstance(self.judge, Unexamined):
             some = outcomes[:: -(-len(outcomes) // 200)]
             beside = KDTree(outcomes).query(some, [min(4, len(outcomes))])[1][:, 0]
-            goals = (
-                some + outcomes[beside]
-            ) / 2  # a known outcome would be reached by repeating it
+            goals = (some + outcomes[beside]) / 2  # a known one is reached by repeating it
             found["expected_error"] = float(driver.skill().assess(goals).miss.mean())
             found |= {"return": -found["expected_error"], "return_interval": None}
         return found

@@ -51,7 +51,7 @@ class Coach(Driver):
 
     def skill(self) -> Policy:
         """The learner's, for the task as it was given, whatever training has made of it."""
-        defaults = {name: parameter.default for name, parameter in self.task.declared.items()}
+        defaults = self.task.default_parameters()
         return replace(super().skill(), parameters=defaults | self.settings.parameters)
 
     def _snapshot(self) -> Policy:

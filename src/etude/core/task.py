@@ -129,6 +129,10 @@ class Task(ABC):
         self.offered = offered
         self.parameters = {name: parameter.default for name, parameter in offered.items()}
 
+    def default_parameters(self) -> dict[str, float]:
+        """Those that its class declares."""
+        return {name: parameter.default for name, parameter in self.declared.items()}
+
     @property
     def varies(self) -> bool:
         """False if every seed gives the same episode."""

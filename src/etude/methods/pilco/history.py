@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from etude.core.recording import Recording
-from etude.methods.pilco.layout import Trial
+from etude.methods.pilco.layout import Trial, observed_periods
 from etude.methods.pilco.learner import Pilco, State, trials_of
 from etude.methods.pilco.review import misfits
 from etude.numerics.arrays import Array, Weights
@@ -56,9 +56,8 @@ def recording(learner: Pilco, state: State) -> Recording:
     """The trials, with angles unwrapped in `followed`, and the forecasts as `predicted_low` and so
     on. Forecasts and costs stand in the rows of decisions, with NaN between them."""
     task, trials, hold = learner.task, trials_of(state), learner.system.known.hold
-    seen, periods = task.observations.names, np.zeros(len(task.observations.names))
-    if sight := state.found.get("sight"):
-        periods[sight["plain"]] = sight["periods"][: len(sight["plain"])]
+    seen, sight = task.observations.names, state.found.get("sight")
+    periods = observed_periods(sight) if sight else np.zeros(len(seen))
     parts = []
     for i, trial in enumerate(trials):
         review, steps = state.trials[str(i)].get("review", {}), len(trial.actions)

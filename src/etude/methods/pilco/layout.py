@@ -151,6 +151,14 @@ class Layout:
         return {"scaling": scaling, "offset": rows.mean(0) @ scaling, "turns": turns}
 
 
+def observed_periods(sight: Weights) -> Array:
+    """A whole turn for each observation that is an angle by itself, and 0 for the others."""
+    plain = sight["plain"]
+    periods = np.zeros(len(plain) + 2 * len(sight["sines"]))
+    periods[plain] = sight["periods"][: len(plain)]
+    return periods
+
+
 def wrapping(rows: Array, steps: Array, declared: Array) -> Array:
     """A whole turn for each column that stays within one, and jumps from end to end of it.
 

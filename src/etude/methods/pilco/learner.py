@@ -103,7 +103,8 @@ class Pilco:
                 }
             lesson = self.lesson(trials)
             for number, trial in enumerate(new, len(earlier)):
-                records[str(number)]["review"].setdefault("met", costs_met(lesson, trial))
+                if "met" not in (held := records[str(number)]["review"]):
+                    held["met"] = costs_met(lesson, trial)
             sight, before = lesson.layout.sight, state.found.get("sight", {})
             alike = all(np.array_equal(x, before.get(name)) for name, x in sight.items())
             found = lesson.search(state.found if alike else {}, rng, self.threads)
@@ -139,8 +140,7 @@ class Pilco:
         name = "choice" if actions.discrete else "action"
         stages = [first, bounding_stage(name, actions.low, actions.high, squash=False)]
         stages += [Stage("action", "round", {}, {})] * actions.discrete
-        defaults = {name: parameter.default for name, parameter in task.declared.items()}
-        parameters = defaults | self.settings.parameters
+        parameters = task.default_parameters() | self.settings.parameters
         return Policy(task.name, task.observations, actions, tuple(stages), parameters)
 
     def _random_actions(self, state: State) -> Array:

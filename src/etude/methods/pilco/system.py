@@ -9,7 +9,7 @@ import numpy as np
 from etude.core.errors import UsageError, unknown
 from etude.core.task import Task
 from etude.methods.pilco import objective as costs
-from etude.methods.pilco.layout import Known, Layout, Transitions
+from etude.methods.pilco.layout import Known, Layout, Transitions, observed_periods
 from etude.methods.pilco.model import Model
 from etude.methods.pilco.settings import MAX_COLUMNS, PilcoSettings
 from etude.numerics.arrays import Array
@@ -146,8 +146,7 @@ class System:
 
     def _goal_cost(self, layout: Layout, data: Transitions) -> Saturating:
         """An angle's width is a radian, and another's is how far it has been from its goal."""
-        aimed, periods = np.flatnonzero(~np.isnan(self.goal)), np.zeros(len(self.names))
-        periods[layout.sight["plain"]] = layout.periods[: len(layout.sight["plain"])]
+        aimed, periods = np.flatnonzero(~np.isnan(self.goal)), observed_periods(layout.sight)
         usual = np.sqrt(np.mean((layout.shown(np, data.reached) - self.goal) ** 2, 0))
         usual = np.fmin(usual, self.half / 2)
         angles, plain = aimed[periods[aimed] > 0], aimed[periods[aimed] == 0]
