@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from etude.api.acquiring import rooms as rooms
     from etude.api.analysing import synergies as synergies
+    from etude.api.chaining import chain as chain
     from etude.api.diagnosing import analyze as analyze
     from etude.api.exploring import Explorer as Explorer
     from etude.api.exploring import explore as explore
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from etude.api.rigging import ask as ask
     from etude.api.rigging import pilco as pilco
     from etude.api.rigging import tell as tell
+    from etude.api.segmenting import segment as segment
     from etude.api.showing import report as report
     from etude.api.showing import video as video
     from etude.api.training import distill as distill
@@ -35,6 +38,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "synergies": "api.analysing",
     "analyze": "api.diagnosing",
+    "chain": "api.chaining",
+    "segment": "api.segmenting",
+    "rooms": "api.acquiring",
     "study": "studies.study",
     "distill": "api.training",
     "import_": "api.importing",

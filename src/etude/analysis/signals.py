@@ -1,7 +1,5 @@
 """The signal to analyse: one of a recording's, or the muscles of a user's table."""
 
-import fnmatch
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,33 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from etude.core.errors import UsageError, unknown
+from etude.core.columns import bookkeeping, chosen_columns, filled_down, is_clock, name_words
+from etude.core.errors import UsageError
 from etude.core.recording import Recording
 from etude.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from etude.core.tables import Table
-
-_CLOCKS = {"time", "times", "timestamp", "seconds", "zeit", "temps", "tiempo", "tempo"}
-_COUNTERS = {"sample", "frame", "subframe", "point", "index", "row", "step", "percent", "pct", "id"}
-_COUNTERS |= {"phase", "cycle", "stride", "trial", "subject", "participant", "episode", "session"}
-_COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unnamed"}
-_COUNTERS |= {"person", "patient", "animal", "class", "block"}
-_QUALIFIERS = {
-    "s",
-    "sec",
-    "ms",
-    "msec",
-    "gait",
-    "of",
-    "in",
-    "no",
-    "nr",
-    "number",
-    "sub",
-    "stamp",
-    "0",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +46,6 @@ class Series:
         )
         rows = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
         return {str(labels[i]): rows[i] for i in np.argsort(first)}
-
-
-def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -> list[int]:
-    """In any letter case; * matches any text."""
-    folded, chosen = [name.casefold() for name in names], []
-    for pattern in patterns:
-        wanted = pattern.casefold()
-        matches = [i for i, x in enumerate(folded) if x == wanted or fnmatch.fnmatchcase(x, wanted)]
-        if not matches:
-            raise unknown(f"column of {origin}", pattern, filter(None, names))
-        chosen += matches
-    return list(dict.fromkeys(chosen))
 
 
 def from_recording(recording: Recording, signal: str, columns: Sequence[str] = ()) -> Series:
@@ -122,7 +88,7 @@ def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | No
     table.refuse_summary()
     names, origin = table.names, str(table.path)
     grouping = None if by is None else table.find(by)
-    counters = _bookkeeping(table)
+    counters = bookkeeping(table)
     if columns:
         kept = chosen_columns(names, columns, origin)
     else:
@@ -133,7 +99,7 @@ def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | No
             raise UsageError(f"{origin} has {cause}. Give each muscle its own name in the header.")
     left = [name for i, name in enumerate(names) if name and i not in kept and i != grouping]
     notes = [f"Not taken for muscles: {', '.join(left)}."] * bool(left and not columns)
-    timing = next((i for i in counters if _is_clock(names[i])), None)
+    timing = next((i for i in counters if is_clock(names[i]) or _is_axis(names[i])), None)
     clock = None if timing is None else table.values[:, table.numeric.index(timing)]
     return Series(
         table.numbers(kept),
@@ -142,47 +108,14 @@ def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | No
         origin,
         dt=None if timing is None else _interval(clock, names[timing]),
         clock=clock,
-        groups=None if grouping is None else _filled_down(table.text(grouping)),
+        groups=None if grouping is None else filled_down(table.text(grouping)),
         notes=tuple(notes),
     )
 
 
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
-
-
-def _is_clock(name: str) -> bool:
-    words = _words(name) - _QUALIFIERS
-    return bool(words & _CLOCKS) or words in ({"t"}, {"x"})
-
-
-def _bookkeeping(table: "Table") -> list[int]:
-    """Columns named like times and counters; and the few that count, rise or only label."""
-    named, behaving = [], []
-    for place, column in enumerate(table.numeric):
-        words = _words(table.names[column]) - _QUALIFIERS
-        if words & _CLOCKS or (words and words <= _COUNTERS):
-            named.append(column)
-        elif _counts(table.values[:, place], first=not place):
-            behaving.append(column)
-    left = len(table.numeric) - len(named)
-    return sorted(named + behaving * (2 * len(behaving) <= left))
-
-
-def _counts(values: Array, first: bool) -> bool:
-    steps = np.diff(values[:2000])
-    if len(steps) < 4:
-        return False
-    usual = np.median(steps)
-    if usual > 0 and np.mean(np.abs(steps - usual) <= 1e-3 * usual) > 0.8:
-        return True
-    if first and len(steps) > 20 and (steps > 0).all():
-        return True
-    # Whole numbers that hold for many rows, and never come back, name people or trials.
-    if np.mean(steps != 0) > 0.1 or (values[:2000] % 1).any():
-        return False
-    runs = np.append(values[np.flatnonzero(np.diff(values))], values[-1])
-    return 1 < len(runs) == len(np.unique(runs))
+def _is_axis(name: str) -> bool:
+    """Some recorders call their time X, or X [s]."""
+    return "x" in (words := name_words(name)) and is_clock(" ".join(words - {"x"} | {"t"}))
 
 
 def _interval(clock: Array, name: str) -> float | None:
@@ -191,11 +124,8 @@ def _interval(clock: Array, name: str) -> float | None:
     steps = steps[steps >= 0]  # the clock may restart with each trial
     steps = steps[steps <= 10 * steps.mean()] if len(steps) else steps
     seconds = (
-        float(steps.mean()) * (1e-3 if _words(name) & {"ms", "msec"} else 1) if len(steps) else 0.0
+        float(steps.mean()) * (1e-3 if name_words(name) & {"ms", "msec"} else 1)
+        if len(steps)
+        else 0.0
     )
     return seconds or None
-
-
-def _filled_down(labels: Array) -> Array:
-    """A spreadsheet's merged cell has its text only in the first row."""
-    return labels[np.maximum.accumulate(np.where(labels != "", np.arange(len(labels)), 0))]

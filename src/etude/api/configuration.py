@@ -12,6 +12,8 @@ from etude.methods.catalogue import BUDGET, DEFAULTS, METHODS
 from etude.methods.rl.settings import ALGORITHMS, DISTILLING, DISTILLING_STEPS
 
 EVERY_SETTING = [name for kind in METHODS.values() for name in kind.names()]
+_VARIANTS = ("lstm", "mlp", "published")
+"""Tables of defaults that go with a `net` or a `method`."""
 _FOR_ALL = ("eval_episodes", "test_episodes")
 """Of what a task recommends outside any table, the rest is for PPO and SAC alone."""
 
@@ -50,9 +52,15 @@ def read_config(path: Path) -> dict[str, Any]:
         check_version(path, "config", config.pop("format"))
     config.pop("task", None)
     for name in files_named(config):  # a file's paths start from its own folder
-        if isinstance(config[name], str) and (path.parent / config[name]).exists():
-            config[name] = path.parent / config[name]
+        config[name] = _beside(path, config[name])
     return config
+
+
+def _beside(path: Path, named: Any) -> Any:
+    if isinstance(named, list):
+        return [_beside(path, x) for x in named]
+    found = isinstance(named, str) and (path.parent / named).exists()
+    return path.parent / named if found else named
 
 
 def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,8 +76,9 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended, *[DISTILLING] * ("expert" in given)):
         general = layer if algo in ALGORITHMS else {k: layer[k] for k in _FOR_ALL if k in layer}
-        for table in (general, layer.get(algo, {}), layer.get(str(given.get("net")).lower(), {})):
-            if strays := table.keys() - {"algo", "lstm", "mlp", *METHODS, *EVERY_SETTING}:
+        variants = (layer.get(str(given.get(x)).lower(), {}) for x in ("net", "method"))
+        for table in (general, layer.get(algo, {}), *variants):
+            if strays := table.keys() - {"algo", *_VARIANTS, *METHODS, *EVERY_SETTING}:
                 raise unknown(f"setting recommended by {task}", min(strays), EVERY_SETTING)
             values |= {name: value for name, value in table.items() if name in names}
     if "expert" in given and "steps" in values:
@@ -106,5 +115,5 @@ def _choose_algorithm(preferred: str, given: Mapping[str, Any]) -> str:
     """The task's choice, unless what was asked for belongs to another algorithm."""
     if str(given.get("net")).lower() == "lstm":
         return "ppo"
-    fitting = (a for a in (preferred, *ALGORITHMS) if given.keys() <= {*ALGORITHMS[a].names()})
+    fitting = (a for a in (preferred, *ALGORITHMS) if given.keys() <= {*METHODS[a].names()})
     return next(fitting, preferred)

@@ -13,7 +13,8 @@ import numpy as np
 from etude.analysis import landscape
 from etude.api.configuration import stored_plan
 from etude.api.materials import with_controller
-from etude.bodies.catalogue import TaskSource, is_batched, make_task, stored_task
+from etude.api.sitting import Sitting
+from etude.bodies.catalogue import TaskSource, is_batched, make_task
 from etude.bodies.engine import caught_warnings
 from etude.core.curriculum import Curriculum
 from etude.core.errors import UsageError
@@ -174,7 +175,7 @@ class _Subject:
             raise UsageError(
                 f"Only runs of ppo and sac can be analysed; this is {self.plan.algo}'s."
             )
-        self.settings, self.source = self.plan.settings, stored_task(self.plan.task, task)
+        self.settings, self.source = self.plan.settings, Sitting.stored_source(run, self.plan, task)
         if request.kind == "gradients" and self.plan.algo != "ppo":
             raise UsageError(
                 f"Gradient accuracy is of PPO's losses, and {run.path} used {self.plan.algo}."

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from etude.api.babbling import Babbling
+from etude.api.chaining import Chain
 from etude.api.configuration import Plan, new_plan
 from etude.api.materials import gather
 from etude.api.practising import Practice
@@ -19,6 +20,7 @@ _SITTINGS: dict[str, type[Sitting]] = {
     **dict.fromkeys(ALGORITHMS, Practice),
     "pilco": Trials,
     "explore": Babbling,
+    "chain": Chain,
 }
 
 

@@ -14,6 +14,7 @@ from etude.core.errors import UsageError, unknown
 from etude.core.files import kind_of
 from etude.core.materials import KINDS, Materials, files_named, stored_name
 from etude.core.policy import Policy
+from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.core.settings import PYTHON, REPRESENTATIONS
 from etude.core.synergies import Synergies
@@ -37,8 +38,15 @@ class Gathered(NamedTuple):
 
 def gather(given: Mapping[str, Any]) -> Gathered:
     named = {name: given[name] for name in files_named(given)}
-    loaded, files = {}, []
+    loaded, files = dict[str, Any](), []
     for name, source in named.items():
+        if name == "demonstrations":
+            from etude.methods.skills.takes import as_recording, read_takes
+
+            sources = source if isinstance(source, list | tuple) else [source]
+            loaded[name] = as_recording(read_takes(sources)[0])
+            files += [Path(x) for x in sources if isinstance(x, str | os.PathLike)]
+            continue
         if isinstance(source, KINDS[name]):
             loaded[name] = source
             continue
@@ -75,7 +83,7 @@ def with_controller(
     return materials._replace(controller=controller), replace(settings, **gains)
 
 
-def digest_of(material: Policy | Synergies) -> str:
+def digest_of(material: Policy | Synergies | Recording) -> str:
     """Of the file that a run would keep it in."""
     with tempfile.TemporaryDirectory() as folder:
         material.save(copy := Path(folder, "copy"))

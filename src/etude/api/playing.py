@@ -124,7 +124,7 @@ def set_up(
     episodes = checked("episodes", episodes, int, 1, 1_000_000)
     asked = RunSettings(seed=seed, threads=threads, parameters=dict(parameters or {}))
     loaded = load(policy)
-    source = stored_task(loaded.task, task)
+    source = stored_task(loaded.task, task, loaded.definition)
     values = (loaded.parameters if task_name(source) == loaded.task else {}) | asked.parameters
     with (
         thread_budget(asked.threads) as count,

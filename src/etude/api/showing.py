@@ -24,6 +24,8 @@ from etude.reports import film
 
 REPORT_SECONDS = 5.0
 """Of footage in a report."""
+FLAT = "flat"
+"""Within a run of skill chaining, the folder with the log of the same without options."""
 
 
 def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None = None) -> Path:
@@ -78,6 +80,8 @@ def write_report(
         from etude.reports.pilco_page import pilco_page
 
         return write_bytes(path, pilco_page(run, str).encode())
+    if run.config["algo"] == "chain":
+        return write_bytes(path, _chain_page(run, task, threads, strict).encode())
     motion: dict[str, Recording] = {}
     controller = ""
     footage: Future[bytes] = Future()
@@ -105,6 +109,27 @@ def write_report(
             footage.exception()  # waits, so that only one core is busy
 
         return write_bytes(path, _page(run, motion, footage.result, controller).encode())
+
+
+def _chain_page(run: Run, task: TaskSource | None, threads: int, strict: bool) -> str:
+    from etude.reports import markup
+    from etude.reports.chain_page import chain_page
+
+    played = layout = None
+    try:
+        with set_up(run.policy, task, 8, threads=threads) as show:
+            played, layout = record(*show, most_steps=1500), getattr(show.task, "layout", None)
+        with set_up(run.policy, task, 1, threads=threads, pictures=True) as show:
+            shot = film.shoot(show.task, show.policy, show.seeds, 3 * REPORT_SECONDS)
+        footage = markup.video([], lambda: film.develop([shot], ".mp4", (320, 240), threads))
+    except EtudeError as error:
+        if strict and isinstance(error, UsageError):
+            raise
+        footage = markup.warning(f"There is no video. {error}")
+    flat = Run(run.path / FLAT)
+    return chain_page(
+        run, played, layout, flat.metrics if flat.metrics_file.exists() else None, footage
+    )
 
 
 def _movements(run: Run, task: TaskSource | None, threads: int) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 from etude.api.configuration import Plan
 from etude.api.materials import Gathered, require_same
 from etude.api.showing import write_report
-from etude.bodies.catalogue import TaskSource, stored_task
+from etude.bodies.catalogue import TaskSource, definition_of, stored_task
 from etude.bodies.engine import caught_warnings
+from etude.bodies.pinball import LABEL as LAYOUT
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
 from etude.core.judge import Examiner, Unexamined
@@ -41,7 +42,10 @@ class Sitting(ABC):
 
     @staticmethod
     def stored_source(run: Run, plan: Plan, given: TaskSource | None) -> Any:
-        return stored_task(plan.task, given)
+        from_file = plan.task.startswith(LAYOUT)
+        return stored_task(
+            plan.task, None if from_file else given, run.policy.definition if from_file else ""
+        )
 
     @abstractmethod
     def set_up(self, stack: ExitStack) -> None:
@@ -68,6 +72,12 @@ class Sitting(ABC):
     def require_same(self, run: Run) -> None:
         """Refuse to continue a run that was started with other files."""
         require_same(run, self.materials)
+        begun = self.plan.task.startswith(LAYOUT) and run.policy_file.exists()
+        if begun and run.policy.definition.split() != definition_of(self.source).split():
+            raise UsageError(
+                f"{run.path} was started on another layout than {self.source} now holds. Use "
+                "`etude resume`, which takes the run's own copy, or choose another --out."
+            )
 
     def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
         """Says whether there is a result to write."""
@@ -114,4 +124,7 @@ class Sitting(ABC):
         how = {"resumed_from": self.resumed_from} | self.account(run, driver)
         run.write_result(what | how | driver.result())
         if report:
-            write_report(run, run.report_file, self.source, self.threads)
+            self.write_report(run)
+
+    def write_report(self, run: Run) -> None:
+        write_report(run, run.report_file, self.source, self.threads)

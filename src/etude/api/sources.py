@@ -115,7 +115,7 @@ def start_trial(
     """Episodes are as many, and as disturbed, as the task recommends for evaluations."""
     from etude.bodies.catalogue import recommended, stored_task
 
-    usual = recommended(stored_task(policy.task, task))
+    usual = recommended(stored_task(policy.task, task, policy.definition))
     if episodes is None:
         episodes = max(_FEWEST_EPISODES, usual.get("eval_episodes", 0))
     show = stack.enter_context(set_up(policy, task, episodes, seed, False, parameters, threads))

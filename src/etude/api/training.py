@@ -93,7 +93,7 @@ def distill(
         **settings: The novice's, as in `train`, which also has the other arguments.
     """
     teacher = load(expert)
-    source = stored_task(teacher.task, task)
+    source = stored_task(teacher.task, task, teacher.definition)
     moved = moved_parameters(source, teacher.parameters)
     if moved and task_name(source) == teacher.task:
         asked = overlay(read_config(Path(config)) if config else {}, settings).get("parameters", {})
@@ -130,7 +130,7 @@ def resume(
     started, run = time.monotonic(), Run(run)
     budget = {"steps": steps, "trials": trials, "movements": movements, "minutes": minutes}
     plan = stored_plan(overlay(run.config, budget | {"threads": threads}))
-    if isinstance(task, str) and task != plan.task:
+    if isinstance(task, str) and task_name(task) != plan.task:
         raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")
     with ExitStack() as stack:
         stack.enter_context(run.locked())

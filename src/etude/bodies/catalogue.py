@@ -14,8 +14,12 @@ from etude.bodies.arm import ArmReach
 from etude.bodies.baoding import BaodingP1, BaodingP1Aligned, BaodingP2
 from etude.bodies.batched import BatchedTask
 from etude.bodies.gym_mujoco import Ant, HalfCheetah, Hopper, Reacher, Walker2d
+from etude.bodies.layout import Layout
 from etude.bodies.pendulum import Pendulum
+from etude.bodies.pinball import LABEL as LAYOUT
+from etude.bodies.pinball import HardPinball, Pinball, is_layout, pinball_on
 from etude.bodies.plants import PLANTS
+from etude.bodies.playroom import Playroom
 from etude.bodies.rig import LABEL as RIG
 from etude.bodies.rig import Rig, is_rig, no_simulator
 from etude.core.errors import UsageError, unknown
@@ -24,12 +28,13 @@ from etude.core.settings import PYTHON
 from etude.core.task import Task
 
 TaskSource: TypeAlias = str | Callable[..., Any]
-"""A built-in name, a Gymnasium id (also `module:Id`), a BatchedTask class, or a factory."""
+"""A built-in name, a Gymnasium id (also `module:Id`), a .cfg, a BatchedTask class or a factory."""
 
 _MUSCLES = (ArmReach, BaodingP1, BaodingP1Aligned, BaodingP2)
 _MOTORS = (Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
+_GOALS = (Pinball, HardPinball, Playroom)
 BUILT_IN: dict[str, type[BatchedTask]] = {
-    task.name: task for task in (*_MUSCLES, *_MOTORS, *PLANTS, *dmc.TASKS)
+    task.name: task for task in (*_MUSCLES, *_MOTORS, *PLANTS, *_GOALS, *dmc.TASKS)
 }
 _PRESETS = Path(__file__).parent.parent / "presets"
 
@@ -38,8 +43,12 @@ def task_name(source: TaskSource) -> str:
     """What files call the task. Anything made in Python gets a label that cannot rebuild it."""
     if is_rig(source):
         return RIG + Path(str(source)).stem
+    if is_layout(source):
+        return LAYOUT + Path(str(source)).stem
     if isinstance(source, str):
         return source
+    if isinstance(source, type) and issubclass(source, Pinball) and source.definition:
+        return source.name
     if not callable(source):
         raise UsageError(
             f"A task is a name or a function that makes a new environment, not {source!r}. "
@@ -51,6 +60,8 @@ def task_name(source: TaskSource) -> str:
 def _batched(source: TaskSource) -> type[BatchedTask] | None:
     if isinstance(source, type) and issubclass(source, BatchedTask):
         return source
+    if is_layout(source):
+        return pinball_on(task_name(source), Layout.read(Path(str(source))).text)
     return BUILT_IN.get(task_name(source))
 
 
@@ -72,6 +83,10 @@ def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
     if batched:
         return batched.recommended
     return myo.RECOMMENDED if _is_myo(source) else {}
+
+
+def definition_of(source: TaskSource) -> str:
+    return batched.definition if (batched := _batched(source)) else ""
 
 
 def moved_parameters(source: TaskSource, values: Mapping[str, float]) -> dict[str, float]:
@@ -188,6 +203,7 @@ def _consent_file(module: str) -> Path:
 def stored_task(
     name: str,
     given: TaskSource | None,
+    definition: str = "",
     told: str = "This was trained on",
     remedy: str = "give the same name with --task",
 ) -> TaskSource:
@@ -199,6 +215,8 @@ def stored_task(
         return given
     if not name:
         raise UsageError("This policy was imported without a task. Name one with --task.")
+    if definition:
+        return pinball_on(name, definition)
     if name.startswith(RIG):
         raise no_simulator(name)
     if name.startswith(PYTHON):

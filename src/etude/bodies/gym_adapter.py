@@ -12,7 +12,7 @@ import numpy as np
 from etude.bodies import myo
 from etude.bodies.engine import column_names, mujoco
 from etude.bodies.gym_group import Group, mujoco_data, time_limit
-from etude.bodies.gym_spaces import read_actions, read_observations, read_parameters
+from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations, read_parameters
 from etude.bodies.physics import body_signals
 from etude.bodies.workers import Worker
 from etude.core.errors import RenderError, TrainingError, UsageError
@@ -42,6 +42,7 @@ class GymnasiumTask(Task):
         """The parameters that were set. Each copy keeps its own value of the others."""
         self.name, self.copies, self._steps = name, len(factories), 0
         self.observations = read_observations(first.observation_space, name)
+        self.bounds = read_bounds(first.observation_space)
         self.actions = read_actions(first.action_space, name)
         self.horizon = time_limit(first)
         if myo.made(first) and len(muscles := column_names(_model(first), "ctrl")) == len(

@@ -1,6 +1,7 @@
 """An environment's spaces and parameters, in etude's terms."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
@@ -8,6 +9,7 @@ from gymnasium import Env, spaces
 from etude.core.errors import UsageError
 from etude.core.spaces import Actions, Observations, Part
 from etude.core.task import Parameter
+from etude.numerics.arrays import Array
 
 MAX_OBSERVATIONS = 10_000
 
@@ -47,6 +49,15 @@ def _parts(space: spaces.Space, path: tuple[str | int, ...], task: str) -> Itera
             f"{task} shows a {type(space).__name__} space. Observations may be Box, Discrete, "
             "MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
         )
+
+
+def read_bounds(space: spaces.Space) -> Array:
+    """Rows of the least and the greatest value of each column."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys: Any = range(len(space)) if isinstance(space, spaces.Tuple) else sorted(space, key=str)
+        return np.hstack([np.zeros((2, 0)), *(read_bounds(space[key]) for key in keys)])
+    flat: Any = spaces.flatten_space(space)
+    return np.array([flat.low, flat.high], float)
 
 
 def read_actions(space: spaces.Space, task: str) -> Actions:

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from etude.bodies.engine import caught_warnings
-from etude.bodies.gym_spaces import read_actions, read_observations
+from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations
 from etude.core.errors import UsageError
 from etude.core.task import Step, Task
 from etude.numerics.arrays import Array
@@ -20,6 +20,7 @@ class VectorTask(Task):
         self.name, self.envs, self.copies = name, envs, envs.num_envs
         self.observations = read_observations(envs.single_observation_space, name)
         self.resetting = np.zeros(self.copies, bool)
+        self.bounds = read_bounds(envs.single_observation_space)
         self.actions = read_actions(envs.single_action_space, name)
         # Gymnasium shares `metadata` between instances, so an attribute is the better witness.
         declared = getattr(envs.unwrapped, "autoreset_mode", envs.metadata.get("autoreset_mode"))

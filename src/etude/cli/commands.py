@@ -70,6 +70,14 @@ class ExploreOptions(NewRun):
     """fishing or planar-arm, also with -large; a MuJoCo task, with --site; or module:function."""
 
 
+@dataclass(kw_only=True)
+class ChainOptions(NewRun):
+    task: Positional[Annotated[str, arg(metavar="TASK")]]
+    """A built-in name, a Gymnasium id, or a Pinball layout, FILE.cfg."""
+    demonstrations: tuple[str, ...] | None = None
+    """Recordings or tables of episodes that reach the goal, which CST turns into options."""
+
+
 def _with_settings(options: type, doc: str, algos: Iterable[str], *but: str) -> type:
     """A command with a flag for every setting of these learners. One not given stays None."""
     flags, kinds = {}, {name: METHODS[name] for name in algos}
@@ -113,6 +121,50 @@ Explore = _with_settings(
     "parameters",
     "outcomes",
 )
+Chain = _with_settings(
+    ChainOptions,
+    "Learn to reach a goal, by chaining skills backwards from it.",
+    ["chain"],
+    "demonstrations",
+)
+
+
+@dataclass(kw_only=True)
+class Segment(Command):
+    """Cut recordings into skills, and merge them into a tree."""
+
+    sources: Positional[Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")]]
+    """Tables (.csv, .xlsx, .npy) or recordings."""
+    columns: tuple[str, ...] | None = None
+    """The signals; * matches any text. If unset, all that do not keep time or count."""
+    actions: tuple[str, ...] | None = None
+    """A table's columns of actions; those called action, action_1 and so on, if unset."""
+    abstractions: tuple[str, ...] | None = None
+    """Groups of signals, as hand=hand_*, of which each segment is given one."""
+    target: Literal["change", "action", "return"] | None = None
+    """What a segment's model explains. If unset: the action if there is one, or else the change."""
+    granularity: float = 1.0
+    """Higher gives more segments."""
+    task: str | None = None
+    """Make the skills into options for this task, and try them."""
+    out: str | None = None
+    """A folder for the segments, their page and any policy."""
+    report: bool = True
+    """Write that page."""
+    seed: int = 0
+    """For the particle filter, and for trying the options."""
+
+
+@dataclass(kw_only=True)
+class Rooms(Command):
+    """Watch a simulated robot acquire skills in one room, and reuse them in another."""
+
+    seed: int = 0
+    """Chooses where things are mounted, and the order of the robot's experiments."""
+    out: str | None = None
+    """A folder for the result and its page."""
+    report: bool = True
+    """Write that page."""
 
 
 @dataclass(kw_only=True)
@@ -347,6 +399,9 @@ _ALL = (
     Ask,
     Tell,
     Explore,
+    Chain,
+    Segment,
+    Rooms,
     Resume,
     Study,
     Analyze,

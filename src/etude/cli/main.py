@@ -16,6 +16,8 @@ from etude.cli.output import as_json, as_text
 from etude.core.errors import EtudeError, unknown
 
 _STYLE = (tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff)
+_VARIADIC = {"tell": "logs", "report": "runs", "segment": "sources"}
+"""The option that a function takes as *arguments."""
 
 
 def main() -> None:
@@ -57,11 +59,8 @@ def run(arguments: Sequence[str]) -> int:
 def _call(name: str, options: dict[str, Any]) -> None:
     wants_json = options.pop("json")
     with redirect_stdout(sys.stderr):  # what a user's environment prints is not the result
-        many = (
-            (options.pop("run"), *options.pop("logs"))
-            if name == "tell"
-            else options.pop("runs", ())
-        )
+        many = [options.pop("run")] if name == "tell" else []
+        many += options.pop(_VARIADIC[name]) if name in _VARIADIC else ()
         value = getattr(etude, function_name(name))(*many, **options)
     result = as_json(name, value, options)
     print(json.dumps(result) if wants_json else as_text(result))

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 from etude.reports.numbers import cosine, estimate, share
 
+_MOST = 20
+"""Episodes, and segments of each, that are printed."""
+
 
 def as_json(command: str, value: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     match command:
-        case "train" | "distill" | "resume" | "pilco" | "tell" | "explore":
+        case "train" | "distill" | "resume" | "pilco" | "tell" | "explore" | "chain":
             value = getattr(value, "run", value)
             report = str(value.report_file) if options["report"] else None
             return value.result | {"run": str(value.path), "report": report}
@@ -50,6 +54,10 @@ def as_text(result: Mapping[str, Any]) -> str:
         return _task_table(result["tasks"])
     if "movements" in result:
         return _lined_up(_repertoire_lines(result))
+    if "segments" in result:
+        return _lined_up(_segment_lines(result))
+    if "second_room" in result:
+        return _lined_up(_room_lines(result))
     if "r2" in result:
         return _lined_up(_synergy_lines(result))
     lines = [(x, _estimate(result, x)) for x in ("score", "return") if result.get(x) is not None]
@@ -65,6 +73,8 @@ def as_text(result: Mapping[str, Any]) -> str:
         lines.append(("steps", f"{result['steps']:,} in {result['seconds']:.1f} s"))
     if "misfits" in result:
         lines += _pilco_lines(result)
+    if "successes" in result:
+        lines += _chain_lines(result)
     if "signals" in result:
         lines.append(("rows", f"{result['rows']:,} in {result['episodes']} episodes"))
         lines.append(("signals", ", ".join(f"{x} ({n})" for x, n in result["signals"].items())))
@@ -110,6 +120,44 @@ def _pilco_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("misfit", words) for words in result["misfits"])
 
 
+def _chain_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    options = [x for x in result["skills"] if x["kind"] == "option"]
+    chosen = ", ".join(dict.fromkeys(x["abstraction"] for x in options if x["abstraction"]))
+    yield "goal", f"reached in {result['successes']:,} of {result['training_episodes']:,} episodes"
+    yield "skills", f"{len(options)}" + f", in {chosen}" * bool(chosen)
+    yield from (("note", note) for note in result["notes"])
+
+
+def _segment_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    segments = result["segments"]
+    yield (
+        "segments",
+        f"{len(segments):,} of {len(result['skills']):,} skills, by the {result['target']}",
+    )
+    for (file, _), own in islice(groupby(segments, lambda x: (x["file"], x["episode"])), _MOST):
+        cells = [f"{x['start']}-{x['end']}: {x['skill']}" for x in own]
+        yield "rows: skill", f"{file}  {', '.join(cells[:_MOST])}{', ...' * (len(cells) > _MOST)}"
+    if segments[-1]["episode"] >= _MOST:
+        yield "...", "--json or --out gives them all"
+    if tried := result.get("options"):
+        yield "options", f"{tried['count']}, which at once earn {_estimate(tried, 'return')}"
+    yield from (("note", note) for note in result["notes"])
+    yield from _files(result, "FOLDER")
+
+
+def _room_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    skilled, innate = result["second_room"].values()
+    yield "first room", ", ".join(f"{x:.0f}" for x in result["first_room"]) + " s, by episode"
+    yield "solution", ", ".join(result["solution"])
+    yield "acquired", ", ".join(result["acquired"])
+    yield "second room", f"{skilled:.0f} s with those skills, {innate:.0f} s without"
+    yield from _files(result, "FOLDER")
+
+
+def _files(result: Mapping[str, Any], kind: str) -> Iterable[tuple[str, str]]:
+    return result["files"].items() or [("files", f"none; --out {kind} saves them, with figures")]
+
+
 def _synergy_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     chosen = f", by the {result['rule']} rule" if result.get("rule") else ""
     yield "count", f"{result['count']} for {len(result['columns'])} columns{chosen}"
@@ -131,7 +179,7 @@ def _synergy_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
                 f"{name} {x[name]:.3f}  [shuffled {chance['mean']:.3f}, p {chance['p']:.3f}]",
             )
     yield from (("note", note) for note in result.get("notes", ()))
-    yield from result["files"].items() or [("files", "none; --out FILE saves them, with figures")]
+    yield from _files(result, "FILE")
 
 
 def _study_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from etude.core.errors import TrainingError, UsageError
+from etude.core.errors import TrainingError
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.seeds import generator
@@ -53,7 +53,8 @@ def play(
 ) -> Outcomes:
     """Play each seed's first episode to its end, so that short episodes are not favoured.
 
-    `noise` is the sd of a disturbance to each action, as a share of half its range.
+    `noise` is the sd of a disturbance to each action, as a share of half its range; or the
+    chance that a discrete action is replaced by a random one.
     `watch` is given each step's signals, and each copy's episode number (-1 if it is idle).
     `look(action)` adds signals that must be taken before the action is applied.
     """
@@ -95,9 +96,13 @@ def _disturbance(
 ) -> Callable[[Array], Array]:
     if not noise:
         return lambda action: action
-    if actions.discrete:
-        raise UsageError("Noise cannot be added to discrete actions. Leave it at 0.")
     low, high = np.array([actions.low, actions.high], np.float32)
+    if actions.discrete:
+        return lambda action: np.where(
+            rng.random(action.shape) < noise,
+            np.floor(rng.uniform(low, high + 1, action.shape)),
+            action,
+        )
     sd = noise * (high - low) / 2
     return lambda action: np.clip(action + sd * rng.standard_normal(action.shape, "f"), low, high)
 
@@ -129,6 +134,7 @@ def record(
     seeds: Sequence[int],
     rng: np.random.Generator | None = None,
     noise: float = 0.0,
+    most_steps: int | None = None,
 ) -> Recording:
     """Play, and keep every signal of the policy and the body."""
     rows: dict[str, list[Array]] = defaultdict(list)
@@ -143,7 +149,7 @@ def record(
                 names[name] = tuple(signal.names)
             rows[name].append(signal.values[active])
 
-    lengths = play(task, policy, seeds, rng, noise, watch=keep, look=task.signals).lengths
+    lengths = play(task, policy, seeds, rng, noise, keep, task.signals, most_steps).lengths
     order = np.argsort(np.concatenate(episodes), kind="stable")
     signals = {name: np.concatenate(rows.pop(name))[order] for name in names}
     return Recording(signals, names, tuple(lengths.tolist()), task.name, task.dt)

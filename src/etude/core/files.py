@@ -33,11 +33,13 @@ VERSIONS = {
     "rig": 1,
     "repertoire": 1,
     "asset": 1,
+    "segments": 1,
+    "rooms": 1,
 }
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _OF_RUNS = tuple(f"{x}.safetensors" for x in ("policy", "trials", "movements"))
 PARTIAL = ".partial"
-MAX_TOML_BYTES = 2**20
+MAX_TEXT_BYTES = 2**20
 
 
 @contextmanager
@@ -152,15 +154,21 @@ def check_version(path: Path, kind: str, version: object) -> None:
         )
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path, what: str) -> str:
+    """A short file that a person wrote."""
     try:
-        if path.stat().st_size > MAX_TOML_BYTES:
-            raise UsageError(f"{path} is over 1 MB, too large for a settings file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise UsageError(f"{path} is over 1 MB, too large for {what}.")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, "a settings file"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(
             f'{path} is not valid TOML: {error}. Write lines like algo = "sac" and gamma = 0.99.'

@@ -5,10 +5,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from etude.core.policy import Policy
+from etude.core.recording import Recording
 from etude.core.settings import REPRESENTATIONS
 from etude.core.synergies import Synergies
 
-KINDS: dict[str, Any] = {"actions": Synergies, "projection": Synergies, "expert": Policy}
+KINDS: dict[str, Any] = {
+    "actions": Synergies,
+    "projection": Synergies,
+    "expert": Policy,
+    "demonstrations": Recording,
+}
 """The settings that name a file, and what is in it."""
 
 
@@ -27,6 +33,7 @@ class Materials(NamedTuple):
     actions: Synergies | None = None
     projection: Synergies | None = None
     expert: Policy | None = None
+    demonstrations: Recording | None = None
     controller: Any = None
     """For position or velocity actions. It is rebuilt from the gains in the settings."""
 

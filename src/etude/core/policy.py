@@ -1,5 +1,6 @@
 """Policy: raw observation and memory in, action and memory out."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,18 @@ class Policy:
     stages: tuple[Stage, ...] = field(repr=False)
     parameters: dict[str, float] = field(default_factory=dict)
     """The task's parameters when the policy was trained."""
+    definition: str = field(default="", repr=False)
+    """The task's own file, if it was read from one."""
+
+    @classmethod
+    def on(
+        cls, task: Task, stages: Sequence[Stage], parameters: Mapping[str, float] | None = None
+    ) -> "Policy":
+        """`parameters` are those that were moved from the task's defaults."""
+        values = task.default_parameters() | dict(parameters or {})
+        return cls(
+            task.name, task.observations, task.actions, tuple(stages), values, task.definition
+        )
 
     def reset(self, batch: int | None = None) -> Array:
         """The memory to start an episode with, or one row for each of `batch` episodes."""
@@ -84,6 +97,7 @@ class Policy:
             "parameters": self.parameters,
             "observations": asdict(self.observations),
             "actions": asdict(self.actions),
+            **({"definition": self.definition} if self.definition else {}),
         }
         arrays: dict[str, Array] = {}
         for chain, stages in (("policy", self.stages), ("critic", critic)):
@@ -104,6 +118,7 @@ class Policy:
                 Actions.from_json(header["actions"]),
                 _stages(header, arrays, "policy"),
                 dict(header["parameters"]),
+                str(header.get("definition", "")),
             )
             policy.check()
         return policy

@@ -22,7 +22,7 @@ from etude.core.materials import Materials
 from etude.core.policy import Policy
 from etude.numerics.arrays import Array
 
-_PACKAGES = ("etude", "mujoco", "gymnasium", "jax", "jaxlib", "optax", "numpy")
+_PACKAGES = ("etude", "mujoco", "gymnasium", "jax", "jaxlib", "optax", "numpy", "numba")
 
 
 class Run:

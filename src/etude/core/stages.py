@@ -102,6 +102,25 @@ def _servo(xp: Namespace, stage: Stage, x: tuple[Array, Array]) -> Array:
     return servo.command(xp, stage.arrays, stage.settings, x[1], joints, joints)
 
 
+def _options(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> tuple[Array, Array]:
+    """A tree of options. Its first column is the skill in control, and the rest the action.
+
+    It runs the code that it was trained with, on NumPy alone.
+    """
+    from etude.numerics import options
+
+    tree = options.tree_of(stage.arrays, stage.settings, x.shape[-1])
+    states, clock = np.array(x, float, ndmin=2), np.array(memory, np.int64, ndmin=2)
+    luck = (
+        np.ones(clock.shape)
+        if rng is None
+        else rng.random(clock.shape) / stage.settings["exploration"]
+    )
+    moves = stage.arrays["moves"][options.act(tree, states, clock, luck)]
+    chosen = np.hstack([clock[:, :1], moves], dtype=np.float32)
+    return chosen.reshape(*x.shape[:-1], -1), clock.astype(np.float32).reshape(memory.shape)
+
+
 KINDS = {
     "select": _plain(_select),
     "normalise": _plain(_normalise),
@@ -121,6 +140,7 @@ KINDS = {
         lambda stage: feedback.memory_size(stage.arrays, stage.settings),
     ),
     "sequence": Kind(_sequence, lambda stage: 1),
+    "options": Kind(_options, lambda stage: 2),
     "explore": Kind(_explore),
     "bound": _plain(_bound),
     "aim": _plain(_aim),

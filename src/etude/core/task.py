@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -65,6 +66,14 @@ class Features(NamedTuple):
     """Gives those columns, and passes on any that follow the observations."""
 
 
+class Abstraction(NamedTuple):
+    """A few observations, and discrete actions, that may be all that a skill needs."""
+
+    columns: Sequence[int]
+    actions: Sequence[int] | None = None
+    """Counted from 0; all of them, if None."""
+
+
 class View(NamedTuple):
     """Where MuJoCo's free camera stands."""
 
@@ -102,6 +111,11 @@ class Task(ABC):
     scored: bool = False
     stated_cost: Any = None
     """For PILCO: stated_cost(xp, observations), from 0 to 1, if the task is defined by one."""
+    bounds: Array = None
+    """Rows of the least and greatest observations, if declared. Some may be infinite."""
+    abstractions: Mapping[str, Abstraction] = MappingProxyType({})
+    definition: str = ""
+    """The text of the file that it was read from. Its policies keep this, to rebuild it."""
     practice_physics: str | None = None
     """What `practise` switches to, in words, if the task has cheaper physics."""
 

@@ -45,6 +45,19 @@ def learning_curves(runs: Sequence[Metrics]) -> str:
     return out.getvalue()
 
 
+def goal_curves(runs: Sequence[Metrics]) -> str:
+    """A prize at the goal hides the differences between good returns, and lengths show them."""
+    with grid_of(2, 2, 2.9, out := io.StringIO()) as (returns, lengths):
+        returns.set_title("return")
+        lengths.set(title="steps in a training episode", yscale="log")
+        for i, run in enumerate(runs):
+            _curve(returns, run, "steps", "return", color=colour(i), alpha=0.35)
+            _curve(returns, run, "steps", "eval_return", color=colour(i), marker="o", markersize=4)
+            _curve(lengths, run, "steps", "length", color=colour(i), alpha=0.7)
+        lengths.yaxis.set_major_formatter(EngFormatter(sep=""))
+    return out.getvalue()
+
+
 def curriculum(metrics: Metrics) -> str:
     """The stage, and how training episodes fared in it. Grey lines mark where stages ended."""
     names = ["stage", "score" if "score" in metrics else "return", "length"]

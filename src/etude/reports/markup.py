@@ -45,7 +45,7 @@ def video(names: Iterable[str], footage: Callable[[], bytes]) -> str:
     try:
         source = data_url("video/mp4", footage())
     except (RenderError, OSError) as error:
-        return f'<p class="missing">There is no video. {escape(str(error))}</p>'
+        return warning(f"There is no video. {error}")
     return (
         f'<div class="pair">{"".join(f"<span>{name}</span>" for name in names)}</div>'
         f'<video controls autoplay loop muted playsinline src="{source}"></video>'
@@ -60,6 +60,10 @@ def key(names: Iterable[object]) -> str:
 
 def note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
+
+
+def warning(text: str) -> str:
+    return f'<p class="missing">{escape(text)}</p>'
 
 
 def figure(svg: str, description: str) -> str:

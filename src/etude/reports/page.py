@@ -34,7 +34,7 @@ def run_page(
     curves, plots, health = _curves([run]), _motion(motion), _health([run])
     return page(
         f"{config['task']}: {config.get('algo')}",
-        _results([run]),
+        results([run]),
         note(method(run)),
         f"<h2>From novice to expert</h2>{video(motion, footage)}{plots}",
         curves,
@@ -53,7 +53,7 @@ def comparison_page(runs: Sequence[Run]) -> str:
     differing = [row for row in rows if any(value != row[1] for value in row[2:])]
     return page(
         f"{len(runs)} runs compared",
-        _results(runs),
+        results(runs),
         note("Intervals are over episodes. To compare methods, train each with several seeds."),
         _curves(runs),
         _health(runs),
@@ -62,13 +62,13 @@ def comparison_page(runs: Sequence[Run]) -> str:
     )
 
 
-def _results(runs: Sequence[Run]) -> str:
-    results = [run.result if run.result_file.exists() else {} for run in runs]
+def results(runs: Sequence[Run]) -> str:
+    found = [run.result if run.result_file.exists() else {} for run in runs]
     headlines = [
-        name for name in ("score", "return") if any(x.get(name) is not None for x in results)
+        name for name in ("score", "return") if any(x.get(name) is not None for x in found)
     ]
     rows = []
-    for run, result in zip(runs, results, strict=True):
+    for run, result in zip(runs, found, strict=True):
         cost = (
             [f"{result['steps']:,}", f"{result['seconds']:,.1f}"] if result else ["unfinished", ""]
         )

@@ -29,7 +29,9 @@ class Roster:
             modules = {x.rpartition(":")[0] for x in design.tasks} - {""}
             for task in design.tasks:
                 if task.rpartition(":")[0] not in allowed:
-                    stored_task(task, None, "The study names", "allow it with --allow MODULE")
+                    stored_task(
+                        task, None, told="The study names", remedy="allow it with --allow MODULE"
+                    )
             self.needs, models = self._needs(modules)
             for trial in design.trials():
                 self.settings[id(trial)], digest = self.checker.loaded(trial)

@@ -140,8 +140,7 @@ class Pilco:
         name = "choice" if actions.discrete else "action"
         stages = [first, bounding_stage(name, actions.low, actions.high, squash=False)]
         stages += [Stage("action", "round", {}, {})] * actions.discrete
-        parameters = task.default_parameters() | self.settings.parameters
-        return Policy(task.name, task.observations, actions, tuple(stages), parameters)
+        return Policy.on(task, stages, self.settings.parameters)
 
     def _random_actions(self, state: State) -> Array:
         system, rng = self.system, generator(self.settings.seed, f"random {len(state.trials)}")

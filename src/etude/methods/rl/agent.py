@@ -164,8 +164,7 @@ class Agent:
         return KINDS[stage.kind].apply(xp, stage, observation, None, None)[0]
 
     def policy(self, weights: Sequence[Weights], experience: Experience) -> Policy:
-        task, stages = self.task, (*self.sight.stages, *self.acting(weights, experience))
-        return Policy(task.name, task.observations, task.actions, stages)
+        return Policy.on(self.task, (*self.sight.stages, *self.acting(weights, experience)))
 
     def acting(self, weights: Sequence[Weights], experience: Experience) -> list[Stage]:
         """The policy's stages from what the agent sees onwards."""

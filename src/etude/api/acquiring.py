@@ -1,0 +1,40 @@
+"""`rooms`."""
+
+from pathlib import Path
+from typing import Any
+
+from etude.api.folders import Folder
+from etude.core.files import PathLike
+from etude.core.threads import thread_budget
+from etude.methods.skills.acquisition import acquire
+from etude.methods.skills.segmenting import Cutting, described
+
+
+def rooms(*, seed: int = 0, out: PathLike | None = None, report: bool = True) -> dict[str, Any]:
+    """A simulated robot solves one room, finds skills in its solutions, and uses them in another.
+
+    Times are simulated seconds.
+
+    Args:
+        seed: Chooses where things are mounted, and the order of the robot's experiments.
+        out: A folder for rooms.json and report.html.
+        report: Write that page.
+    """
+    seed, folder = Cutting(seed=seed).seed, None if out is None else Folder(Path(out), "rooms", ())
+    with thread_budget(1):
+        story = acquire(seed)
+    second = {name: round(x.seconds, 2) for name, x in story.second.items()}
+    found = {
+        "seed": seed,
+        "first_room": [round(x.seconds, 2) for x in story.practice],
+        "solution": story.practice[-1].actions,
+        "acquired": list(story.skills),
+        "second_room": second,
+        "ratio": second["with_skills"] / second["without_skills"],
+    }
+    pages = {}
+    if folder and report:
+        from etude.reports.segment_page import rooms_page
+
+        pages["report.html"] = rooms_page(story, described(story.solutions, story.cuts))
+    return found | {"files": folder.write(found, pages) if folder else {}}

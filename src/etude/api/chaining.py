@@ -1,0 +1,99 @@
+"""`chain`, and its sitting."""
+
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+from etude.api.showing import FLAT
+from etude.api.sitting import Sitting
+from etude.bodies.catalogue import TaskSource, make_player, refuse_shared
+from etude.core.driver import Driver
+from etude.core.errors import TrainingError, UsageError
+from etude.core.files import PathLike, write_bytes
+from etude.core.judge import Judge
+from etude.core.run import Run
+from etude.reports.progress import Progress
+
+FLAT_SECONDS = 20.0
+
+
+def chain(
+    task: TaskSource,
+    *,
+    demonstrations: Any = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    resume: bool = False,
+    report: bool = True,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Learn to reach a goal, by chaining skills backwards from it.
+
+    Args:
+        task: As in `train`, which also has the other arguments; or a Pinball layout, FILE.cfg.
+        demonstrations: Recordings or tables of episodes that reach the goal, with their actions.
+        **settings: `steps`, `method`, `options`, `subgoals`, `abstractions` and the others.
+    """
+    from etude.api.training import train
+
+    settings |= {"algo": "chain", "demonstrations": demonstrations}
+    return train(
+        task, out=out, config=config, resume=resume, report=report, quiet=quiet, **settings
+    )
+
+
+class Chain(Sitting):
+    def set_up(self, stack: ExitStack) -> None:
+        from etude.methods.skills.demonstrations import shown_for
+        from etude.methods.skills.learner import Chaining
+        from etude.methods.skills.takes import read_takes
+
+        settings, recording = self.plan.settings, self.materials.demonstrations
+        task = stack.enter_context(make_player(self.source, 1, settings.parameters))
+        if task.copies > 1:
+            raise UsageError("Skill chaining plays one episode at a time. Give one environment.")
+        episodes = settings.eval_episodes
+        other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
+        refuse_shared(task, other)
+        self.judge = Judge(other, settings.seed, episodes, settings.test_episodes)
+        shown = shown_for(read_takes([recording])[0], task, settings) if recording else None
+        self.discrete, self.learner = task.actions.discrete, Chaining(task, settings, shown)
+
+    def driver(self, run: Run) -> Driver:
+        return Driver(run, self.plan.settings, self.learner, self.judge, self.started)
+
+    def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
+        if self.learner.shown and not driver.state.counts["surveyed"]:
+            # The skills are judged before any practice.
+            driver.prepare_folder()
+            driver.advance(self.learner.step, progress.show, evaluating=True)
+        return super().learn(driver, progress, until)
+
+    def account(self, run: Run, driver: Driver) -> dict[str, Any]:
+        from etude.methods.skills.summary import summary
+
+        found, judge = summary(self.learner, driver.state, run.policy), self.judge
+        if isinstance(judge, Judge) and not judge.task.varies and found["successes"]:
+            noisy = replace(judge, noise=self.plan.settings.exploration).test(run.policy)
+            found["with_noise"] = noisy["with_noise"]
+        return found
+
+    def write_report(self, run: Run) -> None:
+        if self.plan.settings.options:
+            with suppress(TrainingError), tempfile.TemporaryDirectory() as folder:
+                self._learn_flat(flat := Run(folder))
+                write_bytes(Run(run.path / FLAT).metrics_file, flat.metrics_file.read_bytes())
+        super().write_report(run)
+
+    def _learn_flat(self, run: Run) -> None:
+        """The same without options, to compare with; for a short while at most."""
+        from etude.methods.skills.learner import Chaining
+
+        settings, began = replace(self.plan.settings, options=0, subgoals=()), time.monotonic()
+        learner = Chaining(self.learner.task, settings, self.learner.shown)
+        Driver(run, settings, learner, self.judge, began).train(
+            lambda _: None, began + FLAT_SECONDS
+        )

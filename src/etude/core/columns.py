@@ -1,0 +1,105 @@
+"""Which columns a user means, and which of a table's only keep time or count."""
+
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from etude.core.errors import UsageError, unknown
+from etude.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from etude.core.tables import Table
+
+_CLOCKS = {"time", "times", "timestamp", "seconds", "zeit", "temps", "tiempo", "tempo"}
+_COUNTERS = {"sample", "frame", "subframe", "point", "index", "row", "step", "percent", "pct", "id"}
+_COUNTERS |= {"phase", "cycle", "stride", "trial", "subject", "participant", "episode", "session"}
+_COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unnamed"}
+_COUNTERS |= {"person", "patient", "animal", "class", "block"}
+_QUALIFIERS = {"s", "sec", "ms", "msec", "gait", "of", "in", "no", "nr", "number", "sub", "stamp"}
+_QUALIFIERS |= {"0"}
+
+
+def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -> list[int]:
+    """In any letter case; * matches any text."""
+    folded, chosen = [name.casefold() for name in names], []
+    for pattern in patterns:
+        wanted = pattern.casefold()
+        matches = [i for i, x in enumerate(folded) if x == wanted or fnmatch.fnmatchcase(x, wanted)]
+        if not matches:
+            raise unknown(f"column of {origin}", pattern, filter(None, names))
+        chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def named_groups(given: Any) -> tuple[str, ...]:
+    """Groups of columns, each as NAME=COLUMN,COLUMN, from a table of lists or from such texts."""
+    if isinstance(given, Mapping):
+        listed = (
+            [x] if isinstance(x, str) or not isinstance(x, Sequence) else x for x in given.values()
+        )
+        return tuple(f"{k}={','.join(map(str, x))}" for k, x in zip(given, listed, strict=True))
+    return (given,) if isinstance(given, str) else given
+
+
+def column_groups(groups: Sequence[str], names: Sequence[str], origin: str) -> dict[str, list[int]]:
+    found = {}
+    for group in groups:
+        name, _, patterns = (x.strip() for x in group.partition("="))
+        if not (name and patterns) or name in found:
+            raise UsageError(
+                f"Give each abstraction its own name and its columns, as in hand=hand_x,hand_y or "
+                f"hand=hand_*; not {group!r}."
+            )
+        found[name] = chosen_columns(names, [x.strip() for x in patterns.split(",")], origin)
+    return found
+
+
+def name_words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
+def is_clock(name: str) -> bool:
+    words = name_words(name) - _QUALIFIERS
+    return bool(words & _CLOCKS) or words == {"t"}
+
+
+def keeps_books(name: str) -> bool:
+    """Whether a column is named like a time or a counter."""
+    words = name_words(name) - _QUALIFIERS
+    return bool(words & _CLOCKS or (words and words <= _COUNTERS))
+
+
+def bookkeeping(table: "Table") -> list[int]:
+    """Columns named like times and counters; and the few that count, rise or only label."""
+    named, behaving = [], []
+    for place, column in enumerate(table.numeric):
+        if keeps_books(table.names[column]):
+            named.append(column)
+        elif _counts(table.values[:, place], first=not place):
+            behaving.append(column)
+    left = len(table.numeric) - len(named)
+    return sorted(named + behaving * (2 * len(behaving) <= left))
+
+
+def _counts(values: Array, first: bool) -> bool:
+    steps = np.diff(values[:2000])
+    if len(steps) < 4:
+        return False
+    usual = np.median(steps)
+    if usual > 0 and np.mean(np.abs(steps - usual) <= 1e-3 * usual) > 0.8:
+        return True
+    if first and len(steps) > 20 and (steps > 0).all():
+        return True
+    # Whole numbers that hold for many rows, and never come back, name people or trials.
+    if np.mean(steps != 0) > 0.1 or (values[:2000] % 1).any():
+        return False
+    runs = np.append(values[np.flatnonzero(np.diff(values))], values[-1])
+    return 1 < len(runs) == len(np.unique(runs))
+
+
+def filled_down(labels: Array) -> Array:
+    """A spreadsheet's merged cell has its text only in the first row."""
+    return labels[np.maximum.accumulate(np.where(labels != "", np.arange(len(labels)), 0))]

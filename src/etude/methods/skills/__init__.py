@@ -1,0 +1,1 @@
+"""Skill chaining, abstraction selection and CST (Konidaris, 2011)."""

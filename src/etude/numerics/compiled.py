@@ -1,0 +1,41 @@
+"""Numba, as every branching inner loop uses it."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_REORDERING = {"reassoc", "contract", "nsz"}
+"""Enough to vectorise sums. Infinities and NaN keep their meaning."""
+
+
+@functools.cache
+def _cache() -> str:
+    """Numba notices a change only in a function's own file, and ours call across files."""
+    here = Path(__file__).parent
+    digest = hashlib.sha256(b"".join(x.read_bytes() for x in sorted(here.glob("*.py"))))
+    return str(Path(numba.config.CACHE_DIR or here / "__pycache__", digest.hexdigest()[:16]))
+
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """Kept between runs, unless there is nowhere to keep it."""
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache()
+    try:
+        return numba.njit(function, cache=True, error_model="numpy", **options)
+    except RuntimeError:
+        return numba.njit(function, error_model="numpy", **options)
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def exact(function: Callable[..., Any]) -> Any:
+    """In the order written, whoever calls it. It makes no arrays, and so counts no references."""
+    return _compiled(function, fastmath=False, _nrt=False)
+
+
+def vectorised(function: Callable[..., Any]) -> Any:
+    """The same, but sums may be reordered."""
+    return _compiled(function, fastmath=_REORDERING, _nrt=False)
