@@ -66,7 +66,7 @@ def timed(command, cap=None):
     """Run a command, for `cap` seconds at most. Returns its start, and its time and memory."""
     start = time.time()
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        environment = os.environ | {"XDG_CACHE_HOME": cache, "NUMBA_CACHE_DIR": cache}
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
         timer = threading.Timer(cap or threading.TIMEOUT_MAX, process.terminate)
         timer.start()

@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 
 import actions
+import chains
+import cuts
 import muscles
 import numpy as np
 import peer_jobs
@@ -114,8 +116,8 @@ def footprint():
 
 
 def summarise():
-    groups = defaultdict(list)
-    for row in results():
+    groups, skills = defaultdict(list), results("skills")  # chains.py prints those
+    for row in (row for row in results() if row not in skills):
         if row["suite"] not in ("race", "sac", "myosuite"):
             row.pop("reached", None)  # there was no return to reach
         groups[row["suite"], row["task"], row["name"]].append(row)
@@ -156,6 +158,8 @@ SUITES = {
         *actions.SUITES,
         *trials.SUITES,
         *repertoires.SUITES,
+        *chains.SUITES,
+        *cuts.SUITES,
     )
 }
 

@@ -5,22 +5,20 @@ the ones before it left in runs/benchmarks/.
 """
 
 import csv
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
+from boundaries import DATA
 from measuring import HERE, in_peers_environment, judge, once, timed
 from muscles import ALIGNED, KEPT, NOISE, kept_folder, kept_run
 
 import etude
 from etude.analysis.comparison import matched
 
-DATA = Path(os.environ.get("ETUDE_DATA", HERE.parent.parent / "shared/data"))
 CHECKPOINTS = {
     ALIGNED: ("baoding/phase1_final.zip", "baoding/normalized_env_phase1_final"),
     "Hopper-v5": ("ppo-Hopper-v3/Hopper-v3.zip", "ppo-Hopper-v3/vecnormalize.pkl"),

@@ -33,6 +33,7 @@ TABLES = {
     "train and distill": settings_table(ppo="PPO", sac="SAC"),
     "pilco": settings_table(pilco="Default"),
     "explore": settings_table(explore="Default"),
+    "chain": settings_table(chain="Default"),
 }
 
 

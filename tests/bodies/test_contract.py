@@ -1,5 +1,6 @@
 """What every task promises."""
 
+from dataclasses import replace
 from functools import partial
 
 import gymnasium
@@ -17,12 +18,18 @@ FOREIGN = {
     "vector": partial(make_task, lambda: gymnasium.make_vec("CartPole-v1", 3)),
 }
 OVERRULED = {("baoding-p2", "angle"), ("baoding-p2", "direction")}  # both are drawn at random
+OVERRULED |= {("playroom", x) for x in BUILT_IN["playroom"].declared}  # they move only the goal
 MAKERS = {name: partial(make_task, name) for name in BUILT_IN} | FOREIGN
 
 
 @pytest.fixture(params=MAKERS)
 def task(request):
     with MAKERS[request.param](3) as task:
+        if task.name.startswith("pinball"):
+            starts = np.linspace((0.05, 0.92), (0.15, 0.97), 10_000)
+            task.layout = replace(task.layout, starts=starts)
+        if task.name.startswith(("pinball", "playroom")):
+            task.horizon = 500
         if not task.varies:
             task.set_parameters({"any_angle": 1})
         yield task

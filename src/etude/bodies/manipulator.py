@@ -108,21 +108,24 @@ class Manipulator:
             self.step(hand=_limited(way, REACHING))
         return None
 
-    def follow(self, path: Iterable[Array]) -> None:
-        """Take the hand through points in the frame of the thing, and settle on the last."""
+    def follow(self, path: Iterable[Array], hurried: bool = False) -> None:
+        """Take the hand through points in the frame of the thing, each as far as it will go.
+
+        Its top speed is the same if it is `hurried`, but it does not ease into each point.
+        """
         assert self.at
         frames = (
             self.data.body(self.at.name).xmat.reshape(3, 3),
             self.data.body("hand").xmat.reshape(3, 3),
         )
-        points = list(path)
-        for point in points:
-            last = point is points[-1]
-            for _ in range(_PATIENCE):
+        for point in path:
+            left: Array = np.inf
+            for tried in range(_PATIENCE):
                 way = frames[0] @ (point - self.hand_from(self.at.name)) @ frames[1]
-                if np.linalg.norm(way) < (0.005 if last else 0.007):
+                gained, left = left - np.linalg.norm(way), np.linalg.norm(way)
+                if left < (0.002 if hurried else 0.005) or (tried > 2 and gained < 0.0005):
                     break
-                self.step(hand=_limited(way if last else 5 * way, REACHING))
+                self.step(hand=_limited((5 if hurried else 1) * way, REACHING))
 
 
 def _limited(way: Array, speed: float) -> Array:

@@ -63,8 +63,8 @@ def sections(found: Mapping[str, Any], takes: Sequence[Take]) -> list[str]:
         figure(skill_figures.segments(panels, takes[0].names), "segments over the signals"),
         "<h2>Skill tree</h2>",
         note(
-            f"Episodes are lined up at their ends, and branch where they first differ. At most "
-            f"{skill_figures.MOST_NODES} nodes are drawn."
+            "Episodes are lined up at their ends, and branch where they first differ. Of a large "
+            "tree, only a part near the end is drawn."
         ),
         figure(tree, "the skill tree"),
         table(["skill", "segments", "rows", "abstraction"], rows),

@@ -19,7 +19,7 @@ _HUES = (
     *(to_hex(colormaps["tab20b"](i)) for i in (0, 4, 8, 12, 16, 2, 6, 10, 14, 18)),
 )
 NO_SKILL = "#555555"
-MOST_NODES, _MOST_SIGNALS, _MOST_POINTS = 150, 12, 1500
+_MOST_NODES, _DEEPEST, _MOST_SIGNALS, _MOST_POINTS = 150, 30, 12, 1500
 
 
 def hue(skill: int) -> str:
@@ -43,7 +43,9 @@ def sets_and_paths(
         paths.set_title("episodes, by the skill in control")
         for option in np.unique(held[held > 0]).tolist():
             own = points[held == option]
-            sets.scatter(*own.T, 14, option_hue(option), "s", linewidths=0, rasterized=True)
+            sets.scatter(
+                *own.T, s=14, c=option_hue(option), marker="s", linewidths=0, rasterized=True
+            )
             sets.text(
                 *np.median(own, 0), str(option), ha="center", va="center", weight="bold", zorder=5
             )
@@ -77,7 +79,7 @@ def tree(
     depth: dict[int | None, int] = {None: 0}
     children: dict[int | None, list[int]] = {None: []}
     for node, parent in parents.items():
-        if parent in depth and len(depth) <= MOST_NODES:
+        if depth.get(parent, _DEEPEST) < _DEEPEST and len(depth) <= _MOST_NODES:
             depth[node], children[node] = depth[parent] + 1, []
             children[parent].append(node)
     level: dict[int | None, float] = {}

@@ -2,20 +2,23 @@
 al., 2011)."""
 
 import itertools
+import statistics
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from etude.bodies import rooms
-from etude.bodies.manipulator import Manipulator
+from etude.bodies.manipulator import SIGHT, Manipulator
 from etude.core.seeds import generator
 from etude.methods.skills.planning import Planner
 from etude.methods.skills.segmenting import Cuts, Cutting, cut
 from etude.methods.skills.takes import Take
 from etude.numerics.arrays import Array
 
-SOLUTIONS, _MOST_EPISODES, _POINTS = 5, 30, 80
+SOLUTIONS, _MOST_EPISODES = 5, 30
+_STRAIGHT = 0.06
+"""A path that strays less than this from a line has no corner, in metres."""
 
 
 class Attempt(NamedTuple):
@@ -54,7 +57,7 @@ def acquire(seed: int) -> Story:
     library = defaultdict(list)
     for column, name in enumerate(robot.senses):
         library[name.partition(".")[0]].append(column)
-    cuts = cut(solutions, library, Cutting(target="return", seed=seed))
+    cuts = cut(solutions, library, Cutting(seed=seed))
     skills = _hand_skills(solutions, cuts, library, robot)
     second = {
         name: _attempt(Planner(Manipulator(things[1], generator(seed, "second room")), known))[0]
@@ -71,29 +74,33 @@ def _attempt(planner: Planner) -> tuple[Attempt, bool]:
 def _hand_skills(
     solutions: list[Take], cuts: Cuts, library: dict[str, list[int]], robot: Manipulator
 ) -> dict[str, Array]:
-    """The segments that CST gave one of the hand's abstractions make a skill.
+    """The stretch of a solution that CST gave one of the hand's abstractions makes a skill.
 
-    Its policy follows the solutions' median path in that abstraction, and so suits any thing of
-    the kind, wherever it is. Driving is left to the innate controller.
+    Its policy goes straight from corner to corner of the hand's path in that abstraction, and so
+    suits any thing of the kind, wherever it is. Driving is left to the innate controller.
     """
-    skills: dict[str, Array] = {}
+    skills = {}
     for thing in robot.things.values():
         name, paths = f"hand-{thing.name}", []
-        own = [x for x in cuts.pieces if x.abstraction == list(library).index(name)]
-        for number, pieces in itertools.groupby(own, lambda x: x.take):
-            take, rows = (
-                solutions[number],
-                np.concatenate([np.arange(x.start, x.end) for x in pieces]),
-            )
-            if len(rows := rows[take.actions[rows, 3:].any(1)]) > 1:
-                paths.append(_evenly(take.values[rows][:, library[name]]))
-        skills |= {thing.kind: np.median(paths, 0)} if paths else {}
+        own = [x for x in cuts.pieces if cuts.abstractions[x.abstraction] == name]
+        for number, group in itertools.groupby(own, lambda x: x.take):
+            take, pieces = solutions[number], list(group)
+            rows = np.arange(pieces[0].start, pieces[-1].end)
+            path = take.values[rows[take.actions[rows, 3:].any(1)]][:, library[name]]
+            paths += [corners] if (corners := _corners(path[path[:, 0] < SIGHT])) else []
+        if paths:
+            usual = statistics.mode(map(len, paths))
+            skills[thing.kind] = np.median([x for x in paths if len(x) == usual], 0)
     return skills
 
 
-def _evenly(path: Array) -> Array:
-    """Points at equal distances along it, which drops its pauses."""
-    along = np.cumsum([0, *np.linalg.norm(np.diff(path, axis=0), axis=1)])
-    return np.column_stack(
-        [np.interp(np.linspace(0, along[-1], _POINTS), along, x) for x in path.T]
-    )
+def _corners(path: Array) -> list[Array]:
+    """Between its ends, by Douglas and Peucker's rule."""
+    if len(path) < 3:
+        return []
+    chord, offsets = path[-1] - path[0], path - path[0]
+    along = (offsets @ chord / max(chord @ chord, 1e-12)).clip(0, 1)
+    gaps = np.linalg.norm(offsets - along[:, None] * chord, axis=1)
+    if gaps[far := gaps.argmax()] < _STRAIGHT:
+        return []
+    return [*_corners(path[: far + 1]), path[far], *_corners(path[far:])]

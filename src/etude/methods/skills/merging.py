@@ -12,6 +12,9 @@ ROWS = 50
 a little, and enough rows would tell any two apart."""
 SLACK = 1.0
 """For each target, the log evidence that may be lost by joining two."""
+DRIFT = 0.4
+"""How far two repetitions' mean targets may differ, against their size. One linear model can
+explain two quite different reaches, if they are made in different places."""
 _CANDIDATES, _REMEMBERED = 4, 200
 
 
@@ -35,6 +38,7 @@ class Skills:
             labels[i]: self._gain(own, _tempered(known[labels[i]][0]))
             for i in np.argsort(apart)[:_CANDIDATES]
         }
+        gains = {k: x for k, x in gains.items() if _drift(sums, known[k][0]) < DRIFT}
         if gains and max(gains.values()) > -SLACK * len(sums.square):
             label = max(gains, key=gains.__getitem__)
             sums = sums.plus(known.pop(label)[0])
@@ -55,6 +59,12 @@ class Skills:
 
 def _tempered(sums: Statistics) -> Statistics:
     return Statistics(*(x * min(ROWS / sums.rows, 1) for x in sums))
+
+
+def _drift(a: Statistics, b: Statistics) -> float:
+    gap = a.moment[:, 0] / a.rows - b.moment[:, 0] / b.rows
+    size = (a.square.sum() / a.rows + b.square.sum() / b.rows) / 2
+    return float(np.linalg.norm(gap) / np.sqrt(size + 0.1 * len(gap)))
 
 
 def _outline(sums: Statistics) -> np.ndarray:

@@ -91,6 +91,7 @@ def pace_of(takes: Sequence[Paced]) -> tuple[int, float, bool]:
     rough = np.array([roughness([strided(x, stride) for x in sample]) for stride in strides])
     clear = rough < _NOISY
     first = int(clear.argmax())  # 0, if averaging does not help
-    first = int(rough.argmin()) if first and rough.min() > _SMOOTH else first
+    while clear.any() and first + 1 < len(rough) and rough[first + 1] < rough[first]:
+        first += 1  # noise is still being averaged away
     chosen = next((i for i in range(first, len(rough)) if rough[i] >= _SMOOTH), first)
     return strides[chosen], max(float(rough[chosen]), _SMOOTH), not clear[0]

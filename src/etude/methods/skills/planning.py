@@ -54,7 +54,7 @@ class Planner:
         if action in robot.things:
             robot.drive(action)
         elif action == SKILL:
-            robot.follow(self.skills[robot.things[str(now.at)].kind])
+            robot.follow(self.skills[robot.things[str(now.at)].kind], hurried=True)
             robot.move_hand(hand)
         else:
             robot.move_hand(hand := action)

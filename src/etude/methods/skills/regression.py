@@ -18,7 +18,7 @@ SLOWNESS = 5.0
 """Movements tend to begin and end slowly. At the usual speed, a cut's log odds fall by this for
 each column, and for ten more."""
 _PRIORS = {
-    "change": Prior(0.5, 3.3, 3.0),
+    "change": Prior(0.5, 4.2, 3.0),
     "action": Prior(10.0, 1.0, 3.0),
     "return": Prior(1000.0, 3.0, 3.0),
 }
@@ -32,15 +32,16 @@ class Regression:
         self.target, self.gamma, paced = target, 1.0 * (target == "return"), pacing.evened(takes)
         self.stride, rough, noisy = (1, 1.0, False) if target == "action" else pacing.pace_of(paced)
         self.paced = [pacing.strided(x, self.stride) for x in paced]
-        values = np.vstack([x.values for x in self.paced])
-        self.box = np.array([values.min(0), values.max(0)])
+        columns = range(len(takes[0].names))
+        whole = (np.concatenate([x.values[:, i] for x in self.paced]) for i in columns)
+        known = np.array([(x.min(), x.max(), x.mean(), x.std()) for x in whole]).T
+        self.box, self.middle, self.spread = known[:2], known[2], known[3]
         self.moving = np.ptp(self.box, 0) > 1e-12 * np.abs(self.box).max(0)
         if not self.moving.any():
             raise UsageError(
                 f"No signal ever changes ({', '.join(takes[0].names)}). Choose others with "
                 "--columns."
             )
-        self.middle, self.spread = values.mean(0), values.std(0)
         self.groups = [[i for i in x if self.moving[i]] for x in groups]
         self.prior, self.leanings = _PRIORS[target], [np.zeros(len(x.rows)) for x in self.paced]
         if target == "change":
@@ -52,20 +53,26 @@ class Regression:
 
     def _measure_changes(self, rough: float, noisy: bool) -> None:
         moving, count = self.moving, int(self.moving.sum())
-        found = [_leaps(x.values[:, moving] / self.spread[moving]) for x in self.paced]
-        self.sources, self.targets = [x for x, _ in found], []
-        for take, at in zip(self.paced, self.sources, strict=True):
-            values = take.values[:, moving]
-            self.targets.append(values[np.minimum(at + 1, len(values) - 1)] - values[at])
-        speed = np.sqrt(sum((x**2).sum(0) for x in self.targets) / sum(map(len, self.targets)))
+        self.sources, self.targets, lasting = [], [], []
+        for take in self.paced:
+            scaled = np.empty((len(take.rows), count), np.float32)  # to save memory
+            for place, i in enumerate(np.flatnonzero(moving)):
+                scaled[:, place] = (take.values[:, i] - self.middle[i]) / self.spread[i]
+            changes = np.diff(scaled, axis=0, append=scaled[-1:])
+            sources, leaps = _leaps(scaled, _lengths(changes))
+            self.sources.append(sources)
+            self.targets.append(changes[sources])
+            lasting.append(leaps)
+        squares = sum(np.einsum("ij,ij->j", x, x, dtype=float) for x in self.targets)
+        speed = np.sqrt(squares / sum(map(len, self.targets)))
         for x in self.targets:
-            x /= np.maximum(speed, 1e-9 * self.spread[moving])
-        hastes = [np.linalg.norm(x + np.vstack([x[:1], x[:-1]]), axis=1) for x in self.targets]
+            x /= np.maximum(speed, 1e-9)
+        hastes = [np.append(_lengths(2 * x[:1]), _lengths(x[1:] + x[:-1])) for x in self.targets]
         calm = np.quantile(np.concatenate(hastes), 0.1)
         toll = SLOWNESS * (count + 10) / (2 * math.sqrt(count)) * (rough < 1)  # noise has no speed
         self.leanings = [
             np.where(leaps, count * leaps**2 / 4, -toll * np.maximum(haste - calm, 0))
-            for haste, (_, leaps) in zip(hastes, found, strict=True)
+            for haste, leaps in zip(hastes, lasting, strict=True)
         ]
         noise = min(rough, 1) * max(12 / count, 1) ** 0.3
         noise *= min(4 / self.stride, 1) if noisy else 1  # averaging leaves few rows to go on
@@ -89,21 +96,24 @@ class Regression:
         return statistics(features, self.targets[number][rows], self.gamma)
 
 
-def _leaps(values: Array) -> tuple[Array, Array]:
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float))
+
+
+def _leaps(values: Array, sizes: Array) -> tuple[Array, Array]:
     """For each row, the latest that moves on without a leap; and the size of any lasting leap
     that has just ended, in usual steps.
 
     A leap, as where recordings were joined, fits no model and would be a segment of its own. One
     that is undone at once is a glitch.
     """
-    sizes = np.linalg.norm(np.diff(values, axis=0, append=values[-1:]), axis=1)
     around = np.lib.stride_tricks.sliding_window_view(
         np.pad(sizes, 2, "reflect" if len(sizes) > 2 else "edge"), 5
     )
     leaps = (sizes > 4 * np.median(around, 1)) & (sizes > 4 * sizes.mean())
     at, lasting = np.flatnonzero(leaps), np.zeros(len(values))
     across = values[np.minimum(at + 3, len(values) - 1)] - values[np.maximum(at - 2, 0)]
-    at = at[np.linalg.norm(across, axis=1) > 0.6 * sizes[at]]
+    at = at[_lengths(across) > 0.6 * sizes[at]]
     lasting[at + 1] = np.minimum(sizes[at] / sizes.mean(), 30)
     leaps[-1] = True  # nothing follows the last row
     rows = np.arange(len(values))

@@ -20,7 +20,7 @@ SHORTEST, PARTICLES = 4, 30
 """A segment's least length, in paced rows; and the particles that thinning keeps."""
 MAX_ABSTRACTIONS = 100
 _BLOCK = 20_000
-_LOOSER = {"change": 1, "action": 1, "return": 30}
+_LOOSER = {"change": 0.75, "action": 1, "return": 30}
 """Multiplies the noise that labelling expects. A return varies with the pace of each repetition."""
 
 
