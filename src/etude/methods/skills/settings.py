@@ -94,6 +94,5 @@ class ChainSettings(LearnerSettings):
             (not self.options, (*of_options, "option_order"), "options is 0"),
             (not self.demonstrations, ("granularity",), "there are no demonstrations"),
             (discrete, ("levels",), "the actions are discrete"),
-            (self.published, ("replay",), "the published method has none"),
         )
         return {name: reason for holds, names, reason in rules if holds for name in names}
