@@ -30,12 +30,12 @@ from etude.numerics.options import decide, desk_for
 
 SEEDS, FEWER, TUNING = range(20), range(8), range(100, 108)
 CAP = 1_000_000
-PLAIN, FLAT = {"options": 0, "replay": 0, "step_size": 0.4, "sharing": 0.5}, {"options": 0}
+PLAIN, FLAT = {"options": 0, "replay": 0, "step_size": 0.4, "sharing": 0.5, "trace": 0.8}, {"options": 0}
 NEARBY = [
     {},
     {"step_size": 0.12},
     {"step_size": 0.3},
-    {"trace": 0.9},
+    {"trace": 0.8},
     {"trace": 0.6},
     {"sharing": 0.7},
     {"falloff": 1.0},
@@ -141,9 +141,9 @@ def nine_thousand():
         return keep(suite, label, "hard_single", seed, partial(race, **settings))["steps"]
 
     for name, usual, more in (
-        ("chaining", {}, [{"replay": 16}, {"gestation": 2}, {"gestation": 1}]),
-        ("flat, with replay", FLAT, [{"replay": 16}, {"replay": 4}, {"update": "q"}]),
-        ("flat", PLAIN, [{"step_size": 0.6}, {"basis": "fourier"}, {"update": "q"}]),
+        ("chaining", {}, [{"replay": 8}, {"replay": 4}, {"gestation": 3}]),
+        ("flat, with replay", FLAT, [{"replay": 8}, {"replay": 4}, {"replay": 8, "trace": 0.8}]),
+        ("flat", PLAIN, [{"step_size": 0.6}, {"trace": 0.9}, {"update": "q"}]),
     ):
         tried = [usual | x for x in (*NEARBY, *more)]
         cap = 400_000 if name == "flat" else 150_000

@@ -25,7 +25,7 @@ class Pinball(BatchedTask):
     observations = Observations.vector(["x", "y", "vx", "vy"])
     actions = Actions(("thrust",), (0.0,), (4.0,), (), discrete=True)
     bounds = np.array([[0.0, 0.0, -1.0, -1.0], [1.0, 1.0, 1.0, 1.0]])
-    recommended: ClassVar = {"algo": "chain", "chain": {"steps": 500_000}}
+    recommended: ClassVar = {"algo": "chain", "chain": {"steps": 300_000}}
 
     def __init__(self, copies: int, threads: int = 1) -> None:
         super().__init__(copies, threads)

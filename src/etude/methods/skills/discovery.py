@@ -21,8 +21,8 @@ RADIUS, SPAN, SHORTEST = 8, 30, 8
 """In steps: how far a set reaches from its examples, how far they may spread, and how few do."""
 FEATURES = 500
 """The most in an option's basis, unless its order is given."""
-CLEAR, ENOUGH = 5.0, 5
-"""An abstraction is taken once its BIC leads by so much, or after so many arrivals."""
+FEW, CLEAR, ENOUGH = 3, 5.0, 5
+"""An abstraction is taken after a few arrivals, if its BIC leads clearly; or after enough."""
 _EXAMPLES = 600
 
 
@@ -93,10 +93,11 @@ class Discovery:
         for episode in successes:
             for target, steps in self.approaches(tree, episode).items():
                 found[target].append(steps)
+        fewest = max(self.settings.gestation, FEW * bool(self.library))
         choices = {
             k: self.select(x, tree.orders[k] > 0)
             for k, x in found.items()
-            if len(x) >= self.settings.gestation
+            if len(x) >= fewest
         }
         sure = (k for k in choices if choices[k][1] >= CLEAR or len(found[k]) >= ENOUGH)
         arrivals = {
@@ -113,7 +114,7 @@ class Discovery:
         if not ready:
             return None
         target = min(ready, key=lambda x: (is_option[x], -len(arrivals[x]), x))  # subgoals first
-        examples = arrivals[target][-self.settings.gestation :]
+        examples = arrivals[target][-max(self.settings.gestation, FEW) :]
         choice, margin = choices[target]
         option = self.blank(tree, target, np.vstack(examples)[:, STATE:], choice)
         top, new = entry_of(tree, 0), len(tree.target)

@@ -16,7 +16,7 @@ from etude.core.trees import Loose
 from etude.methods.skills import subgoals
 from etude.methods.skills.abstractions import library_of
 from etude.methods.skills.demonstrations import Shown, imitating
-from etude.methods.skills.discovery import ENOUGH, Birth, Discovery
+from etude.methods.skills.discovery import ENOUGH, FEW, Birth, Discovery
 from etude.methods.skills.entries import Entry, entry_of, joined, with_entry
 from etude.methods.skills.episodes import Player
 from etude.methods.skills.settings import MAX_COLUMNS, ChainSettings
@@ -275,9 +275,8 @@ class Chaining:
         elif len(successes) < settings.gestation or options >= settings.options:
             return
         elif len(tree.target) - 1 - options < len(set(settings.subgoals)):
-            self._add_subgoal(
-                state, subgoals.bottleneck([x[:, STATE:] for x in successes], discovery.survey.pace)
-            )
+            if len(paths := [x[:, STATE:] for x in successes]) >= FEW:
+                self._add_subgoal(state, subgoals.bottleneck(paths, discovery.survey.pace))
         elif birth := discovery.grow(tree, successes, recent):
             self.register(state, birth)
             state.counts["on_trial"] = int(settings.published)

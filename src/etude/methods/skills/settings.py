@@ -15,7 +15,6 @@ PUBLISHED = {
     "step_size": 0.05,
     "falloff": 1.0,
     "sharing": 0.0,
-    "trace": 0.9,
     "rewards": "task",
     "replay": 0.0,
     "gestation": 10,
@@ -38,7 +37,7 @@ class ChainSettings(LearnerSettings):
         None, "An episode that terminates with this reward or more has reached the goal."
     )
     options: int = setting(40, "The most options; 0 gives a flat learner.", 0, 200)
-    gestation: int = setting(3, "Arrivals at a target before an option is made for it.", 1, 100)
+    gestation: int = setting(1, "Arrivals at a target before an option is made for it.", 1, 100)
     patience: int = setting(250, "The most steps that an option runs.", 2, 100_000)
     branches: int = setting(4, "The most options that aim at one target.", 1, 200)
     subgoals: tuple[str, ...] = setting(
@@ -69,10 +68,10 @@ class ChainSettings(LearnerSettings):
     step_size: float = setting(0.2, "The share of an error that one update removes.", 0, 1, True)
     falloff: float = setting(1.5, "Step sizes fall as frequency to this power.", 0, 4)
     sharing: float = setting(0.3, "The share of each update that all actions get.", 0, 0.99)
-    trace: float = setting(0.8, "Lambda.", 0, 1)
+    trace: float = setting(0.9, "Lambda.", 0, 1)
     gamma: float = setting(1.0, "The discount.", 0, 1, True)
     exploration: float = setting(0.01, "The chance of a random choice.", 0, 1, True)
-    replay: float = setting(8.0, "Stored steps that are learned again, for each new one.", 0, 1000)
+    replay: float = setting(16.0, "Stored steps that are learned again, for each new one.", 0, 1000)
     eval_episodes: int = setting(20, "Episodes in each evaluation.", 1, 100_000)
     test_episodes: int = setting(50, "Fresh episodes that score the best snapshot.", 1, 100_000)
 

@@ -42,6 +42,6 @@ def _notes(learner: Chaining, state: State) -> list[str]:
     if not settings.options:
         return []
     return [
-        f"No skill could be made yet: the goal was reached {counts['successes']:,} times, and a "
-        f"skill needs {settings.gestation} arrivals from one side. Give it more steps."
+        f"No skill could be made yet: the goal was reached {counts['successes']:,} times, which is "
+        "too few, or by too short a way. Give it more steps."
     ]
