@@ -24,13 +24,16 @@ from etude.core.episodes import play
 from etude.methods.skills import abstractions
 from etude.methods.skills.demonstrations import shown_for
 from etude.methods.skills.learner import Chaining
-from etude.methods.skills.takes import read_takes
+from etude.methods.skills.sources import read_takes
 from etude.numerics.bouncing import roll
 from etude.numerics.options import decide, desk_for
 
 SEEDS, FEWER, TUNING = range(20), range(8), range(100, 108)
 CAP = 1_000_000
-PLAIN, FLAT = {"options": 0, "replay": 0, "step_size": 0.4, "sharing": 0.5, "trace": 0.8}, {"options": 0}
+PLAIN, FLAT = (
+    {"options": 0, "replay": 0, "step_size": 0.4, "sharing": 0.5, "trace": 0.8},
+    {"options": 0},
+)
 NEARBY = [
     {},
     {"step_size": 0.12},
@@ -89,10 +92,10 @@ def chains():
     for task, name, seeds, settings in (
         ("simple_single", "default", SEEDS, {}),
         ("hard_single", "default", SEEDS, {}),
-        ("hard_single", "flat", SEEDS, FLAT),
-        ("simple_single", "published", FEWER, {"method": "published", "evaluations": 10}),
-        ("MountainCar-v0", "default", FEWER, {"steps": 50_000, "evaluations": 5}),
-        ("MountainCarContinuous-v0", "default", FEWER, {"steps": 20_000, "evaluations": 2}),
+        ("hard_single", "flat", FEWER, FLAT),
+        ("simple_single", "published", FEWER, {"method": "published", "steps": 500_000}),
+        ("MountainCar-v0", "default", FEWER, {"steps": 30_000, "evaluations": 5}),
+        ("MountainCarContinuous-v0", "default", FEWER, {"steps": 10_000, "evaluations": 2}),
     ):
         for seed in seeds:
             keep("chains", name, task, seed, partial(learned, task, seed, **settings))
@@ -146,7 +149,7 @@ def nine_thousand():
         ("flat", PLAIN, [{"step_size": 0.6}, {"trace": 0.9}, {"update": "q"}]),
     ):
         tried = [usual | x for x in (*NEARBY, *more)]
-        cap = 400_000 if name == "flat" else 150_000
+        cap = 400_000 if name == "flat" else 100_000
         costs = [np.log([steps("tuning", name, s, x, cap) for s in TUNING]).mean() for x in tried]
         for seed in SEEDS:
             steps("to 9000", name, seed, usual if name == "chaining" else tried[np.argmin(costs)])
@@ -206,7 +209,7 @@ def playroom():
                 name,
                 "playroom",
                 seed,
-                partial(soon, "playroom", seed, skilled, 200_000, **settings),
+                partial(soon, "playroom", seed, skilled, 100_000, **settings),
             )
 
 

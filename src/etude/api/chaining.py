@@ -4,6 +4,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from etude.api.showing import FLAT
@@ -12,7 +13,7 @@ from etude.bodies.catalogue import TaskSource, make_player, refuse_shared
 from etude.core.driver import Driver
 from etude.core.errors import TrainingError, UsageError
 from etude.core.files import PathLike, write_bytes
-from etude.core.judge import Judge
+from etude.core.judge import GoalJudge
 from etude.core.run import Run
 from etude.reports.progress import Progress
 
@@ -46,10 +47,12 @@ def chain(
 
 
 class Chain(Sitting):
+    judge: GoalJudge
+
     def set_up(self, stack: ExitStack) -> None:
         from etude.methods.skills.demonstrations import shown_for
         from etude.methods.skills.learner import Chaining
-        from etude.methods.skills.takes import read_takes
+        from etude.methods.skills.sources import from_recording
 
         settings, recording = self.plan.settings, self.materials.demonstrations
         task = stack.enter_context(make_player(self.source, 1, settings.parameters))
@@ -58,14 +61,20 @@ class Chain(Sitting):
         episodes = settings.eval_episodes
         other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
         refuse_shared(task, other)
-        self.judge = Judge(other, settings.seed, episodes, settings.test_episodes)
-        shown = shown_for(read_takes([recording])[0], task, settings) if recording else None
+        self.judge = GoalJudge(other, settings.seed, episodes, settings.test_episodes)
+        takes = from_recording(recording, "the demonstrations") if recording else None
+        shown = shown_for(takes, task, settings) if takes else None
         self.discrete, self.learner = task.actions.discrete, Chaining(task, settings, shown)
 
     def driver(self, run: Run) -> Driver:
-        return Driver(run, self.plan.settings, self.learner, self.judge, self.started)
+        driver = Driver(run, self.plan.settings, self.learner, self.judge, self.started)
+        is_goal = partial(self.learner.is_goal, driver.state)  # a step changes it in place
+        driver.judge = self.judge = replace(self.judge, is_goal=is_goal)
+        return driver
 
     def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
+        for note in self.objects.get("notes", ()):
+            progress.say(note)
         if self.learner.shown and not driver.state.counts["surveyed"]:
             # The skills are judged before any practice.
             driver.prepare_folder()
@@ -76,7 +85,7 @@ class Chain(Sitting):
         from etude.methods.skills.summary import summary
 
         found, judge = summary(self.learner, driver.state, run.policy), self.judge
-        if isinstance(judge, Judge) and not judge.task.varies and found["successes"]:
+        if not judge.task.varies and found["successes"]:
             noisy = replace(judge, noise=self.plan.settings.exploration).test(run.policy)
             found["with_noise"] = noisy["with_noise"]
         return found

@@ -38,14 +38,15 @@ class Gathered(NamedTuple):
 
 def gather(given: Mapping[str, Any]) -> Gathered:
     named = {name: given[name] for name in files_named(given)}
-    loaded, files = dict[str, Any](), []
+    loaded, files, notes = dict[str, Any](), [], list[str]()
     for name, source in named.items():
         if name == "demonstrations":
-            from etude.methods.skills.takes import as_recording, read_takes
+            from etude.methods.skills.sources import listed, read_takes
+            from etude.methods.skills.takes import as_recording
 
-            sources = source if isinstance(source, list | tuple) else [source]
-            loaded[name] = as_recording(read_takes(sources)[0])
-            files += [Path(x) for x in sources if isinstance(x, str | os.PathLike)]
+            takes, notes = read_takes(source, books=True)
+            loaded[name] = as_recording(takes)
+            files += [Path(x) for x in listed(source) if isinstance(x, str | os.PathLike)]
             continue
         if isinstance(source, KINDS[name]):
             loaded[name] = source
@@ -66,7 +67,7 @@ def gather(given: Mapping[str, Any]) -> Gathered:
     copies |= {k: PYTHON + getattr(x, "__name__", type(x).__name__) for k, x in objects.items()}
     paths = (name for name in _FUNCTIONS if isinstance(given.get(name), os.PathLike))
     copies |= {name: os.fspath(given[name]) for name in paths}
-    objects |= {name: given[name] for name in _EXTRAS if name in given}
+    objects |= {name: given[name] for name in _EXTRAS if name in given} | {"notes": notes}
     settings = {name: x for name, x in given.items() if name not in _EXTRAS} | copies
     return Gathered(settings, Materials(**loaded), files, objects)
 

@@ -72,7 +72,7 @@ def eval(
     noise = checked("noise", noise, float, 0, 1)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
         seeds = show.seeds[: playing.distinct(show.task, len(show.seeds), stochastic or noise > 0)]
-        summary = playing.play(*show._replace(seeds=seeds), noise).summary()
+        summary = playing.play(*show._replace(seeds=seeds), noise).details()
     return {"task": show.task.name, **summary, "stochastic": stochastic, "noise": noise}
 
 

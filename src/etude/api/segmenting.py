@@ -1,7 +1,7 @@
 """`segment`."""
 
-import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +13,8 @@ from etude.core.policy import Policy
 from etude.core.settings import checked
 from etude.core.threads import thread_budget
 from etude.methods.skills.segmenting import Cutting, cut, described
-from etude.methods.skills.takes import Take, read_takes
+from etude.methods.skills.sources import listed, read_takes
+from etude.methods.skills.takes import Take
 
 if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
@@ -51,8 +52,7 @@ def segment(
         report: Write that page.
         seed: For the particle filter, and for trying the options.
     """
-    sources = tuple(y for x in sources for y in (x if _lists_sources(x) else [x]))
-    folder = Folder(Path(out), "segments", sources) if out is not None else None
+    folder = Folder(Path(out), "segments", listed(sources)) if out is not None else None
     columns, actions, groups = (
         checked(name, x or (), tuple[str, ...], 0, 0)
         for name, x in (
@@ -64,33 +64,24 @@ def segment(
     cutting = Cutting(target=target, granularity=granularity, seed=seed)
     policy, tried = None, dict[str, Any]()
     with thread_budget(1):
-        takes, notes = read_takes(sources, columns, actions)
+        takes, notes = read_takes(sources, columns, actions, books=task is not None)
         if task is None:
             library = column_groups(groups, takes[0].names, takes[0].file)
             cuts = cut(takes, library, cutting)
         else:
-            takes, cuts, policy, tried = _as_options(takes, task, groups, cutting)
+            (takes, cuts, dropped), policy, tried = _as_options(takes, task, groups, cutting)
+            notes += dropped
     notes += [f"Left out, as they never change: {', '.join(cuts.constant)}."] * bool(cuts.constant)
     found = described(takes, cuts) | {"granularity": cutting.granularity, "notes": notes} | tried
     return found | {"files": _write(folder, found, takes, policy, report) if folder else {}}
 
 
-def _lists_sources(given: Any) -> bool:
-    """A list of rows is one source, and a list of files or arrays is several."""
-    first = given[0] if isinstance(given, list | tuple) and given else 0
-    return (
-        isinstance(first, str | os.PathLike)
-        or getattr(first, "ndim", 0) == 2
-        or hasattr(first, "signals")
-    )
-
-
 def _as_options(
     takes: list[Take], source: "TaskSource", groups: tuple[str, ...], cutting: Cutting
-) -> tuple[Any, Any, Policy, dict[str, Any]]:
+) -> tuple[Any, Policy, dict[str, Any]]:
     from etude.api.learners import planned
     from etude.bodies.catalogue import make_player
-    from etude.core.judge import Judge
+    from etude.core.judge import GoalJudge
     from etude.methods.skills.demonstrations import shown_for
     from etude.methods.skills.learner import Chaining
 
@@ -101,10 +92,11 @@ def _as_options(
         if task.copies > 1:
             raise UsageError("Skills are tried one episode at a time. Give one environment.")
         learner = Chaining(task, settings, shown := shown_for(takes, task, settings, cutting))
-        policy = learner.policy(learner.step(learner.init(), 0)[0])
-        tried = Judge(task, cutting.seed, 0, _EPISODES).test(policy)
+        policy = learner.policy(state := learner.step(learner.init(), 0)[0])
+        is_goal = partial(learner.is_goal, state)
+        tried = GoalJudge(task, cutting.seed, 0, _EPISODES, is_goal=is_goal).test(policy)
     count = len(policy.stages[0].arrays["target"]) - 1
-    return *shown, policy, {"options": {"count": count} | tried}
+    return shown, policy, {"options": {"count": count} | tried}
 
 
 def _write(

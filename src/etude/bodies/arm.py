@@ -58,6 +58,10 @@ class ArmReach(MujocoTask):
         mujoco.mj_kinematics(self.model, self.scratch)
         self.target[copy] = self.scratch.site("fingertip").xpos
 
+    def conditions(self) -> dict[str, Array]:
+        places = {f"target.{axis}": x for axis, x in zip("xyz", self.target.T, strict=True)}
+        return {"starting distance": self.distance()} | places
+
     def distance(self) -> Array:
         return np.sqrt(((self.target - self.fingertip) ** 2).sum(1))
 

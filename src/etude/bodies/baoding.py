@@ -31,6 +31,7 @@ _THUMB, _FINGER_FLEXION = (
 )
 _FINGER_TIPS = [9 + 4 * finger + k for finger in range(4) for k in (0, 1)]
 _SIDES = np.array([1.0, -1.0])
+_USUAL_SPEED = 2 * np.pi / 5
 
 
 class BaodingP1(MujocoTask):
@@ -39,6 +40,8 @@ class BaodingP1(MujocoTask):
     name, substeps, horizon, scored = "baoding-p1", 10, 200, True
     refresh = False  # all that is read follows from the joint angles
     cheaper = Physics("Euler", 4)
+    bias: ClassVar[float] = 0.0
+    """See `orbit.way_round`."""
     declared = with_defaults(PHASE_1)
     declared_terms, recommended, presets = TERMS, RECOMMENDED, ("sds",)
     drawn = ("age", "orbit", "limits", "solved")
@@ -56,9 +59,10 @@ class BaodingP1(MujocoTask):
         self.observations = Observations.vector(joints + places + muscles)
         self.palm = hand.measure_palm(self.model)
         changes = [name.replace("qpos", "change") for name in joints]
+        palm = {name: x.astype("f") for name, x in self.palm.items()}
         self.features = Features(
             (*joints, *changes, *muscles, *orbit.PAIR_FEATURES),
-            Stage("features", "baoding", {}, {k: x.astype("f") for k, x in self.palm.items()}),
+            Stage("features", "baoding", {"bias": self.bias} if self.bias else {}, palm),
         )
         self.act, self.balls = self.batch.bind("act"), hand.Balls(self.batch)
         self.place = hand.ball_columns(self.qpos, orbit.JOINTS, 7)
@@ -121,14 +125,33 @@ class BaodingP1(MujocoTask):
         if offset := given["offset"]:
             self.angle[copy] += rng.uniform(-offset, offset)
 
+    def conditions(self) -> dict[str, Array]:
+        gap = orbit.way_round(np, self.goal - self.phase, 0.0, 0.0)
+        return {
+            "direction": np.sign(self.speed),
+            "starting offset (rad)": np.abs(gap).round(6),
+            "mean mass (kg)": self.balls.mass.mean(1),
+            "difference in mass (kg)": np.ptp(self.balls.mass, 1),
+            "mean size (m)": self.balls.radius.mean(1),
+            "difference in size (m)": np.ptp(self.balls.radius, 1),
+            "friction": self.balls.friction[..., 0].mean(1),
+            "speed (rad/s)": np.abs(self.speed) / self.dt,
+            "orbit's radius (m)": self.radii.mean(1),
+        }
+
     def settle(self, copies: Array) -> None:
         self.balls.apply()
         self.locate()
 
     def revisit(self, copies: Array, rng: np.random.Generator) -> None:
-        """The new episode's targets start on the balls, give or take what a policy may lag."""
+        """The new episode's targets start on the balls, give or take what a policy may lag.
+
+        Any `offset` is mostly small here, because most of an episode is spent near the targets.
+        """
         self.settle(copies)
         self.angle[copies] = self.phase[copies] + rng.normal(0, 0.2, len(copies))
+        if offset := self.parameters["offset"]:
+            self.angle[copies] += offset * rng.uniform(-1, 1, len(copies)) ** 3
         self.locate()
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -144,17 +167,21 @@ class BaodingP1(MujocoTask):
     def locate(self, ahead: int = 0) -> None:
         """Work out where balls and targets are. Targets start to move after the first step."""
         centre, axes = orbit.palm_frame(np, self.palm, self.qpos[:, :3])
-        self.aims = self.on_orbit(self.angle + self.speed * np.maximum(self.age + ahead - 1, 0))
+        self.goal = self.angle + self.speed * np.maximum(self.age + ahead - 1, 0)
+        self.aims = self.on_orbit(self.goal)
         self.targets = centre[:, None] + self.aims @ axes.mT
         self.in_palm = (self.place - centre[:, None]) @ axes
         across = (self.in_palm[:, 0, :2] - self.in_palm[:, 1, :2]) / self.radii
         self.phase = np.arctan2(across[:, 1], across[:, 0])
         self.distances = np.linalg.norm(self.targets - self.place, axis=2)
         self.worst = self.distances.max(1)
+        self.astray = np.linalg.norm(self.in_palm - self.on_orbit(self.phase), axis=2)
 
     def advance(self, action: Array) -> Array:
-        diverged = super().advance(action)
+        diverged, before = super().advance(action), self.phase
         self.locate(ahead=1)
+        lead = orbit.way_round(np, self.goal - self.phase, self.speed, self.bias)
+        turned = orbit.way_round(np, self.phase - before, 0.0, 0.0) / (_USUAL_SPEED * self.dt)
         self.dropped = self.place[..., 2].min(1) < self.drop_height
         solved = (self.worst < TOLERANCE) & ~self.dropped
         self.solved += solved
@@ -164,6 +191,8 @@ class BaodingP1(MujocoTask):
             "solved": solved,
             "margin": 0.5 + 0.5 * np.tanh((0.013 - self.worst) / 0.004),
             "near": np.exp(-((self.distances / 0.02) ** 2)).mean(1),
+            "orbit": np.exp(-((self.astray / 0.02) ** 2)).mean(1),
+            "approach": (np.abs(lead) / 0.3 - 1).clip(0, 1) * (np.sign(lead) * turned).clip(-6, 2),
             "pronation": np.maximum(self.qpos[:, 0] - SUPINE - 0.3, 0),
             "curl": self.qpos[:, _FINGER_TIPS].mean(1),
         }
@@ -201,7 +230,7 @@ class BaodingP1(MujocoTask):
         No muscle of this hand turns the palm back up with any strength, so a state in which it has
         turned is not worth revisiting, however well the balls lie.
         """
-        astray = np.linalg.norm(self.in_palm - self.on_orbit(self.phase), axis=2).max(1)
+        astray = self.astray.max(1)
         calm = np.linalg.norm(self.velocity, axis=2).max(1) < 0.15
         sound = (astray < TOLERANCE) & calm & (self.qpos[:, 0] < SUPINE + 0.5) & (self.age > 3)
         return np.where(sound, self.phase / np.pi % 1, np.nan)
@@ -230,9 +259,14 @@ class BaodingP2(BaodingP1):
     """The same, with random direction, period, orbit, and size, mass and friction of each ball."""
 
     name = "baoding-p2"
-    declared = with_defaults(PHASE_1 | PHASE_2)
+    declared, bias = with_defaults(PHASE_1 | PHASE_2), 1.0
     recommended: ClassVar = RECOMMENDED | {
         "eval_noise": 0.0,
         "eval_episodes": 40,
         "test_episodes": 300,
     }
+
+    def allowed(self) -> Array:
+        """Until the balls have met their targets, they need only keep to the orbit."""
+        on_the_way = self.closest > 0.6 * self.stray
+        return self.stray + on_the_way * (self.worst - self.astray.max(1))

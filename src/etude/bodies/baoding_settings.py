@@ -65,6 +65,8 @@ TERMS = {
     "solved": "1 if both are within 15 mm.",
     "margin": "A smooth `solved`: a half when the further ball is 13 mm away, 0.9 at 8.6 mm.",
     "near": "Mean over the balls of exp(-(distance / 20 mm)^2).",
+    "orbit": "As `near`, for the nearest two opposite points of the orbit.",
+    "approach": "How fast the balls turn towards distant targets: 1 for a turn in 5 s, up to 2.",
     "pronation": "How far beyond 0.3 rad the forearm has turned from palm up.",
     "curl": "Mean flexion of the fingers' two outer joints, rad.",
 }

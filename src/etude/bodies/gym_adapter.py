@@ -120,6 +120,11 @@ class GymnasiumTask(Task):
         self.require_finite(observation, np.zeros(self.copies), 0)
         return observation
 
+    def conditions(self) -> dict[str, Array]:
+        groups = self._everywhere("conditions", [list(self.offered)] * self.copies)
+        each = [x for group in groups for x in group]
+        return {name: np.array([x.get(name, np.nan) for x in each]) for name in each[0]}
+
     def step(self, action: Array) -> Step:
         step = Step(*map(np.concatenate, zip(*self._everywhere("step", action), strict=True)))
         self._steps += 1

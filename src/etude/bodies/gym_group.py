@@ -1,5 +1,6 @@
 """Some copies of a Gymnasium environment, stepped one after another in this process."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -45,6 +46,8 @@ class Group:
         """The score is the share of the time limit's steps on which `solved` was reported."""
         self.solved = np.zeros(len(envs))
         self.parameters: dict[str, float] = {}
+        self.told: list[dict[str, Any]] = [{} for _ in envs]
+        """The `info` of each one's last reset."""
         self.originals: list[dict[str, float]] = [{} for _ in envs]
 
     def set_parameters(self, values: Sequence[Mapping[str, float]]) -> None:
@@ -75,6 +78,18 @@ class Group:
             observation[i] = self._reset(i, None)
         return Step(observation, reached, reward, terminated, ended, ~diverged, diverged, score)
 
+    def conditions(self, names: Sequence[Sequence[str]]) -> list[dict[str, float]]:
+        """The numbers in each one's `info`, and the attributes that are named for it."""
+        found = []
+        for env, info, own in zip(self.envs, self.told, names, strict=True):
+            given = (info if isinstance(info, dict) else {}) | {
+                x: getattr(env.unwrapped, x) for x in own
+            }
+            found.append(
+                {str(k): float(x) for k, x in given.items() if isinstance(x, numbers.Real)}
+            )
+        return found
+
     def close(self) -> None:
         for env in self.envs:
             env.close()
@@ -85,7 +100,7 @@ class Group:
         for name, value in (originals | self.parameters).items():
             originals.setdefault(name, getattr(env, name))
             setattr(env, name, value)
-        observation, _ = _tuple_of(2, self.envs[i].reset(seed=seed))
+        observation, self.told[i] = _tuple_of(2, self.envs[i].reset(seed=seed))
         if data := mujoco_data(self.envs[i]):
             data.warning.number[BLOW_UPS] = 0  # MuJoCo warns only while the count is 0
         return self._columns(observation)

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from etude.reports.numbers import cosine, estimate, share
+from etude.reports.numbers import cosine, estimate, rounded, share, span
 
 _MOST = 20
 """Episodes, and segments of each, that are printed."""
@@ -67,6 +67,9 @@ def as_text(result: Mapping[str, Any]) -> str:
         lines.append(
             ("teacher", _headline(teacher.get("with_noise", teacher)) + ", noisy" * bool(noisy))
         )
+    for name, groups in islice(result.get("breakdown", {}).items(), 4 * ("run" not in result)):
+        means = (f"{rounded(x['mean'])} at {span(x)}" for x in groups)
+        lines.append(("by", f"{name}: {'; '.join(means)}"))
     if result.get("diverged"):
         lines.append(("diverged", f"{result['diverged']} episodes, which ended there"))
     if "steps" in result:

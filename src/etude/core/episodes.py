@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from etude.core.breakdown import breakdown
 from etude.core.errors import TrainingError
 from etude.core.policy import Policy
 from etude.core.recording import Recording
@@ -17,6 +18,7 @@ from etude.numerics.statistics import mean_interval
 
 ENDLESS_HORIZON = 10_000
 """Where episodes are cut on a task that declares no time limit."""
+_MOST_SEEN = 200
 
 
 class Outcomes(NamedTuple):
@@ -26,6 +28,17 @@ class Outcomes(NamedTuple):
     lengths: Array
     diverged: Array
     scores: Array | None
+    terminated: Array
+    last_rewards: Array
+    drawn: dict[str, Array]
+    seen: dict[str, Array]
+    """The task's `conditions`, and its first observations."""
+
+    def details(self) -> dict[str, Any]:
+        """The summary, and a breakdown of the score or else the return, if anything varied."""
+        outcomes = self.returns if self.scores is None else self.scores
+        found = breakdown(self.drawn, self.seen, outcomes, self.terminated)
+        return self.summary() | ({"breakdown": found} if found else {})
 
     def summary(self) -> dict[str, Any]:
         """Means with 95% intervals, ready for JSON."""
@@ -60,13 +73,15 @@ def play(
     """
     policy.require_fit(task)
     disturb = _disturbance(task.actions, noise, generator(seeds[0], "disturbance"))
-    n, waves = task.copies, []
+    n, waves, drawn, seen = task.copies, [], [], []
     for first in range(0, len(seeds), n):
         episode = np.arange(first, first + n)
         running = episode < len(seeds)
         observation = task.reset([seeds[i % len(seeds)] for i in range(first, first + n)])
+        drawn.append({name: np.array(x, float) for name, x in task.conditions().items()})
+        seen.append(observation[:, : min(len(task.observations.names), _MOST_SEEN)].copy())
         memory = policy.reset(n)
-        returns, scores, lengths, diverged = (np.zeros(n, kind) for kind in "ddi?")
+        returns, scores, last, lengths, diverged, terminated = (np.zeros(n, x) for x in "dddi??")
         for t in range(most_steps or task.horizon or ENDLESS_HORIZON):
             outputs, memory = policy.trace(observation, memory, rng)
             if not np.isfinite(outputs["action"]).all():
@@ -80,15 +95,21 @@ def play(
             returns += counted * step.reward
             lengths += counted
             scores += ending * step.score
+            last += ending * step.reward
             diverged |= running & step.diverged
+            terminated |= running & step.terminated
             observation, running = step.observation, running & ~step.ended
             if not running.any():
                 break
-        waves.append((returns, lengths, diverged, scores))
-    returns, lengths, diverged, scores = (
+        waves.append((returns, lengths, diverged, scores, terminated, last))
+    returns, lengths, diverged, scores, terminated, last = (
         np.concatenate(x)[: len(seeds)] for x in zip(*waves, strict=True)
     )
-    return Outcomes(returns, lengths, diverged, scores if task.scored else None)
+    always = (name for name in drawn[0] if all(name in x for x in drawn))
+    conditions = {name: np.concatenate([x[name] for x in drawn])[: len(seeds)] for name in always}
+    starts = dict(zip(task.observations.names, np.vstack(seen)[: len(seeds)].T, strict=False))
+    scored = scores if task.scored else None
+    return Outcomes(returns, lengths, diverged, scored, terminated, last, conditions, starts)
 
 
 def _disturbance(

@@ -1,7 +1,10 @@
 """Judge: scores a run's policies on a task of its own, which training never touches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from etude.core.episodes import Outcomes, distinct, play
 from etude.core.policy import Policy
@@ -69,7 +72,7 @@ class Judge:
 
     def test(self, policy: Policy) -> dict[str, Any]:
         episodes, noise = self.test_episodes, self.noise
-        result = self._play(policy, "test", episodes, 0.0).summary()
+        result = self._play(policy, "test", episodes, 0.0).details()
         if noise:
             result["with_noise"] = self._play(policy, "test", episodes, noise).summary()
         return result
@@ -77,3 +80,23 @@ class Judge:
     def _play(self, policy: Policy, purpose: str, episodes: int, noise: float) -> Outcomes:
         seeds = episode_seeds(self.seed, purpose, distinct(self.task, episodes, noise > 0))
         return play(self.task, policy, seeds, noise=noise)
+
+
+@dataclass(frozen=True)
+class GoalJudge(Judge):
+    """On a task without a score of its own, an episode scores by terminating at the goal.
+
+    Its return alone might be better served by dawdling, or by failing at once.
+    """
+
+    is_goal: Callable[[float], bool] = bool
+    """Of an episode's last reward."""
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("eval_return", "eval_score")
+
+    def _play(self, policy: Policy, purpose: str, episodes: int, noise: float) -> Outcomes:
+        found = super()._play(policy, purpose, episodes, noise)
+        won = found.terminated & np.array([self.is_goal(x) for x in found.last_rewards])
+        return found._replace(scores=1.0 * won) if found.scores is None else found

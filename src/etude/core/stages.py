@@ -130,7 +130,9 @@ KINDS = {
         lambda stage: 2 * stage.arrays["recurrent"].shape[-2],
     ),
     "baoding": Kind(
-        lambda xp, stage, x, memory, rng: orbit.features(xp, stage.arrays, x, memory),
+        lambda xp, stage, x, memory, rng: orbit.features(
+            xp, stage.arrays, x, memory, stage.settings.get("bias", 0.0)
+        ),
         lambda stage: orbit.MEMORY,
     ),
     "pilco": Kind(

@@ -160,6 +160,10 @@ class Task(ABC):
     def step(self, action: Array) -> Step:
         """Apply one row of action columns to each copy."""
 
+    def conditions(self) -> dict[str, Array]:
+        """Just after `reset`: what each copy's episode drew, to break results down by."""
+        return {}
+
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Move declared parameters. Each copy takes them up at its next episode."""
         moved = dict(self.parameters)

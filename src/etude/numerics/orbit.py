@@ -36,7 +36,19 @@ def palm_frame(xp: Namespace, palm: Weights, angles: Array) -> tuple[Array, Arra
     return centre, rotation @ palm["orientation"]
 
 
-def features(xp: Namespace, palm: Weights, x: Array, memory: Array) -> tuple[Array, Array]:
+def way_round(xp: Namespace, gap: Array, turning: Array, bias: float) -> Array:
+    """The angle to turn by, to close a `gap` to targets that move by `turning` radians a step.
+
+    It is quicker to go back and meet targets that are far ahead than to chase them. So the turn
+    lies from `bias` more than half a turn backwards to `bias` less than half a turn forwards.
+    """
+    shift = bias * xp.clip(turning / 0.015, -1, 1)
+    return gap - 2 * np.pi * xp.round((gap + shift) / (2 * np.pi))
+
+
+def features(
+    xp: Namespace, palm: Weights, x: Array, memory: Array, bias: float
+) -> tuple[Array, Array]:
     """Joint angles, their last changes, activations and `PAIR_FEATURES`; and the next memory.
 
     Positions are taken in the palm's frame. No feature changes when the balls swap names, along
@@ -57,12 +69,13 @@ def features(xp: Namespace, palm: Weights, x: Array, memory: Array) -> tuple[Arr
     radius, reach = xp.hypot(px, py) + 1e-9, xp.hypot(tx, ty) + 1e-9
     cos, sin, tx, ty = px / radius, py / radius, tx / reach, ty / reach
     cos2, sin2 = cos * cos - sin * sin, 2 * cos * sin
-    lead = xp.clip(xp.arctan2(cos * ty - sin * tx, cos * tx + sin * ty), -1, 1)
     last_joints, last_x, last_y = memory[..., :JOINTS], memory[..., -2], memory[..., -1]
+    gap, turning = xp.arctan2(cos * ty - sin * tx, cos * tx + sin * ty), last_x * ty - last_y * tx
+    lead = xp.clip(way_round(xp, gap, turning, bias), -1, 1)
     pair = [radius, vx * cos + vy * sin, vy * cos - vx * sin]
     pair += [pz * cos, pz * sin, vz * cos, vz * sin]
     pair += [cos2, sin2, cos2 * cos2 - sin2 * sin2, 2 * cos2 * sin2]
-    pair += [lead, last_x * ty - last_y * tx, reach]
+    pair += [lead, turning, reach]
     pair += [
         y * wave for y in (lead, centre[..., 0, 0], centre[..., 0, 1]) for wave in (cos2, sin2)
     ]

@@ -47,7 +47,7 @@ class Rules(NamedTuple):
     ceiling: float
     """A reward is lowered by `shift`, and neither it nor a value may exceed this."""
     failure: float
-    """The value of ending anywhere but at the goal."""
+    """Unless 0, this replaces the reward for ending anywhere but at the goal."""
     bonus: float
     """What an option is paid on arrival, unless options take precedence. They are then paid the
     value of the state in which they hand over."""
@@ -123,7 +123,9 @@ def _ahead(rules: Rules, desk: Desk, level: int) -> tuple[float, bool]:
 
 @vectorised
 def _paid(rules: Rules, reward: float, standing: int) -> float:
-    return min(reward - rules.shift, rules.ceiling) + rules.failure * (standing == FAILURE)
+    if rules.failure and standing == FAILURE:
+        return rules.failure
+    return min(reward - rules.shift, rules.ceiling)
 
 
 @vectorised

@@ -13,7 +13,7 @@ from etude.numerics import options
 from etude.numerics.arrays import Array
 from etude.reports import figures, skill_figures
 from etude.reports.markup import figure, key, note, page, settings, table, warning
-from etude.reports.page import results
+from etude.reports.page import failures, results
 
 _GRID = 90
 
@@ -41,6 +41,7 @@ def chain_page(
         note("Dots: evaluations, without exploration. Faint lines: training episodes, with it."),
         key(logs) * bool(flat) + curves,
         f'<h2>An episode</h2><div style="max-width:420px">{video}</div>',
+        failures(run),
         settings(run.config),
     )
 

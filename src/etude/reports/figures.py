@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from etude.core.recording import Recording
 from etude.numerics.arrays import Array
 from etude.reports.drawing import colour, grid_of
-from etude.reports.numbers import stage_starts
+from etude.reports.numbers import span, stage_starts
 
 Metrics = Mapping[str, Array]
 
@@ -70,6 +70,27 @@ def curriculum(metrics: Metrics) -> str:
             style = "steps-pre" if name == "stage" else "default"
             _curve(panel, metrics, x, name, color=colour(0), drawstyle=style)
         panels[0].yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    return out.getvalue()
+
+
+def breakdown(
+    found: Mapping[str, Sequence[Mapping[str, Any]]], measure: str, overall: float
+) -> str:
+    """Each group's mean and interval. The dashed line is the mean of all."""
+    with grid_of(len(found), 3, 2.3, out := io.StringIO(), wspace=0.2) as panels:
+        for i, (panel, (name, groups)) in enumerate(zip(panels, found.items(), strict=True)):
+            for place, group in enumerate(groups):
+                panel.plot(
+                    [place] * 2, group["mean_interval"] or [group["mean"]] * 2, color=colour(0)
+                )
+                panel.plot(place, group["mean"], "o", color=colour(0))
+            panel.axhline(overall, color="#888888", linestyle="--", linewidth=0.8)
+            labels = [span(x).replace(" to ", " to\n") for x in groups]
+            panel.set_xticks(range(len(groups)), labels, size=8)
+            panel.set(
+                title=name[:40], xlim=(-0.5, len(groups) - 0.5), ylabel="" if i % 3 else measure
+            )
+            panel.sharey(panels[0])
     return out.getvalue()
 
 

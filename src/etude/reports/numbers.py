@@ -13,6 +13,12 @@ def estimate(result: Mapping[str, Any], name: str) -> str:
     return format(result[name], digits) + (f" ({interval})" if interval else "")
 
 
+def span(group: Mapping[str, Any]) -> str:
+    """Of a group in a breakdown."""
+    low, high = (f"{group[x] + 0:.3g}" for x in ("from", "to"))
+    return low if low == high else f"{low} to {high}"
+
+
 def rounded(value: float) -> str:
     return format(value, ",.0f" if abs(value) >= 100 else ".3g")
 

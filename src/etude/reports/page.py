@@ -7,7 +7,7 @@ from etude.core.run import Run
 from etude.reports import figures
 from etude.reports.account import method, stages
 from etude.reports.markup import figure, key, note, page, settings, table, video
-from etude.reports.numbers import estimate
+from etude.reports.numbers import estimate, span
 from etude.reports.synergy_page import sections
 
 HEALTH = {
@@ -38,6 +38,7 @@ def run_page(
         note(method(run)),
         f"<h2>From novice to expert</h2>{video(motion, footage)}{plots}",
         curves,
+        failures(run),
         *(["<h2>The synergies that it acts through</h2>", *sections(actions)] if actions else ()),
         controller,
         _curriculum(run),
@@ -77,6 +78,25 @@ def results(runs: Sequence[Run]) -> str:
             rows.append(["its teacher", *(estimate(teacher, name) for name in headlines), "", ""])
     return table(
         ["run", *(f"{name} (95% interval)" for name in headlines), "steps", "seconds"], rows
+    )
+
+
+def failures(run: Run) -> str:
+    result = run.result if run.result_file.exists() else {}
+    if not (found := result.get("breakdown")):
+        return ""
+    measure = "score" if "score" in result else "return"
+    rows = (
+        [name, span(x), x["episodes"], estimate(x, "mean"), f"{x['terminated']:.0%}"]
+        for name, groups in found.items()
+        for x in groups
+    )
+    listed = table(["by", "values", "episodes", f"{measure} (95% interval)", "terminated"], rows)
+    return (
+        "<h2>Where it fails</h2>"
+        + note("The same episodes, grouped by how they began. What matters most comes first.")
+        + figure(figures.breakdown(found, measure, result[measure]), "results by condition")
+        + f"<details><summary>The numbers</summary>{listed}</details>"
     )
 
 

@@ -113,6 +113,24 @@ def test_with_no_bounds_no_step_cost_and_a_pit_it_finds_the_shortest_way():
     assert (result["return"], result["length"]) == (1, 25)
 
 
+@pytest.mark.parametrize("paid", [{0: 0.1, 1: 5, -5: 0}, {0: -1, 1: 0, -5: -10}])
+def test_the_goal_is_reached_though_dawdling_or_falling_would_earn_more(paid):
+    def make():
+        return gymnasium.wrappers.TransformReward(Corridor(pit=True, goal=25), paid.get)
+
+    result = chain(make, steps=8000, evaluations=8).result
+    assert result["score"] == 1 and result["skills"]
+
+
+def test_demonstrations_that_miss_the_goal_are_left_out():
+    rows = [f"{x},{x / 50},4,{'1' * (x == 39)},{int(x == 39)},0" for x in range(40)]
+    rows += [f"{-x},{x / 50},3,{'-5' * (x == 9)},{int(x == 9)},0" for x in range(10)]
+    rows += [f"0,{x / 50},3,,0,{int(x == 19)}" for x in range(20)]
+    Path("a.csv").write_text("\n".join(["place,time,action,reward,terminated,truncated", *rows]))
+    result = chain(Corridor, demonstrations="a.csv", steps=100).result
+    assert result["notes"] == ["Left out 2 of 3 episodes, which missed the goal."]
+
+
 @pytest.mark.parametrize(
     ("name", "least"), [("MountainCar-v0", -125), ("MountainCarContinuous-v0", 90)]
 )
@@ -128,7 +146,7 @@ def test_a_policy_reaches_the_goal_in_gymnasiums_own_environment(name, least):
 
 def test_a_new_skill_takes_the_abstraction_that_explains_it():
     result = chain(
-        "playroom", steps=12_000, parameters={"effector": 2, "object": 3}, evaluations=1
+        "playroom", steps=16_000, parameters={"effector": 2, "object": 3}, evaluations=4
     ).result
     assert result["skills"][0]["abstraction"] == "marker-bell" and result["length"] < 30
 
@@ -148,7 +166,7 @@ def test_demonstrations_give_skills_that_run_at_once(maze):
     np.savetxt("shown.csv", rows, delimiter=";", header="Episode;Action;VY;VX;Y;X", comments="")
     found = etude.segment("shown.csv", task="pinball-hard", out="skills", report=False)
     assert etude.eval("skills/policy.safetensors")["return"] == found["options"]["return"] > 9000
-    with pytest.raises(UsageError, match="has no column 'vx'"):
+    with pytest.raises(UsageError, match="no column 'vx'"):
         etude.segment("shown.csv", task="pinball-hard", columns=["x", "y"])
 
 
@@ -160,7 +178,7 @@ def test_demonstrations_give_skills_that_run_at_once(maze):
         ({"subgoals": "x=3"}, "ranges from low to high"),
         ({"subgoals": "z=0:1"}, "Unknown column"),
         ({"options": 0, "gestation": 2}, "no effect"),
-        ({"demonstrations": np.ones((9, 4))}, "task's actions"),
+        ({"demonstrations": np.ones((9, 4))}, "Demonstrations need actions"),
     ],
 )
 def test_mistakes_are_named_before_anything_is_written(settings, message):

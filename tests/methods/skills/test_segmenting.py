@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,11 +84,44 @@ def test_uneven_sampling_and_gaps_are_bridged():
     assert "6 gaps in column 'y'" in found["notes"][-1]
 
 
-def test_episodes_in_one_file_merge_into_one_chain():
-    columns = {"trial": np.repeat([1, 2], 400)} | table(np.tile(reaches()[:400], (2, 1)))
-    found = etude.segment(saved(columns))
+ROWS = np.arange(800)
+STAMPS = np.datetime64("2026-01-01T10:00:00") + (10 * ROWS + ROWS // 400 * 60_000).astype("m8[ms]")
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {"trial": ROWS // 400},
+        {"Demo ID": ROWS // 400, "time_to_goal": 400 - ROWS % 400},
+        {"reaction_time": np.cos(ROWS), "time": ROWS % 400},
+        {"timestamp": STAMPS.astype(str)},
+        {"done": ROWS % 400 == 399},
+        {"episode_index": ROWS // 400, "t": ROWS // 4 + ROWS % 4 * 1e-4},
+    ],
+    ids=" ".join,
+)
+def test_episodes_in_one_table_merge_into_one_chain(marks, as_frame):
+    columns = marks | table(np.tile(reaches()[:400], (2, 1)))
+    found = etude.segment([polars.DataFrame(columns)] if as_frame else saved(columns))
+    assert found["columns"] == ["x", "y", "z"]
     assert [x["segments"] for x in found["tree"]] == [[3, 7], [2, 6], [1, 5], [0, 4]]
     assert (found["segments"][4]["start"], found["segments"][-1]["end"]) == (400, 800)
+
+
+def test_actions_are_matched_between_files_by_name():
+    x = np.random.default_rng(0).normal(size=100)
+    one, other = {"action_a": 2 * x}, {"action_b": -x}
+    found = etude.segment(saved({"x": x} | one | other), saved({"x": x} | other | one, "b.csv"))
+    assert [x["skill"] for x in found["segments"]] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "source", [np.zeros((0, 2)), np.zeros((5, 0)), np.zeros((2, 2, 2)), None, []]
+)
+def test_what_is_no_table_is_refused(source):
+    with pytest.raises(UsageError, match="table"):
+        etude.segment(source)
 
 
 def test_chains_branch_where_they_first_differ_from_the_end():

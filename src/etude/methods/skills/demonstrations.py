@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from etude.core.columns import is_clock, keeps_books
 from etude.core.errors import UsageError
 from etude.core.task import Task
 from etude.methods.skills.abstractions import library_of
@@ -14,7 +15,8 @@ from etude.methods.skills.discovery import RADIUS, SHORTEST, Birth, Discovery
 from etude.methods.skills.entries import entry_of, with_entry
 from etude.methods.skills.segmenting import Cuts, Cutting, cut
 from etude.methods.skills.settings import ChainSettings
-from etude.methods.skills.takes import Take
+from etude.methods.skills.survey import Survey
+from etude.methods.skills.takes import Take, require_actions
 from etude.numerics.arrays import Array
 from etude.numerics.options import Tree, owners
 from etude.numerics.temporal_difference import ACTION, GOAL, REWARD, STATE, Rules
@@ -26,32 +28,47 @@ _MOST_ROWS = 20_000
 
 
 def _for_task(takes: Sequence[Take], task: Task) -> list[Take]:
-    """Those that end at a goal, with the task's observations for columns."""
+    """With the task's observations for columns: by name or, if none is so named, in order."""
     first, wanted, acts = takes[0], task.observations.names, task.actions
     own = [name.casefold() for name in first.names]
-    missing = [name for name in wanted if name.casefold() not in own]
-    if missing and not len(missing) == len(wanted) == len(own):
+    columns = [own.index(x.casefold()) for x in wanted if x.casefold() in own]
+    columns = columns or [i for i, x in enumerate(own) if not (keeps_books(x) or is_clock(x))]
+    if len(columns) != len(wanted):
+        missing = next(x for x in wanted if x.casefold() not in own)
         raise UsageError(
-            f"{first.file} has no column {missing[0]!r}. Name its columns as {task.name} names its "
-            f"observations: {', '.join(wanted)}."
+            f"There is no column {missing!r} in {first.file}. Name the columns as {task.name} "
+            f"names its observations: {', '.join(wanted)}."
         )
-    columns = slice(None) if missing else [own.index(name.casefold()) for name in wanted]
+    require_actions(takes, "To run, skills need")
     for take in takes:
-        if take.actions is None or take.actions.shape[1] != len(acts.names):
-            raise UsageError(
-                f"Skills can run only if {take.file} has the task's actions, {acts}. Call their "
-                "columns action, or action_1, action_2 and so on."
-            )
-        slack = 0.05 * np.subtract(acts.high, acts.low)
-        beyond = np.abs(take.actions - take.actions.clip(acts.low, acts.high)) > slack
-        if acts.discrete and (beyond | (take.actions % 1 > 0)).any():
-            raise UsageError(f"{take.file} has actions that {task.name} does not: it takes {acts}.")
-    if not (won := [x for x in takes if x.terminated is not False]):
-        raise UsageError(
-            f"No episode of {first.file} terminates, so none shows the way to the goal. Record "
-            "some that reach it."
+        shown = take.actions
+        if shown.shape[1] != len(acts.names) or (
+            acts.discrete and (shown != shown.round().clip(acts.low, acts.high)).any()
+        ):
+            raise UsageError(f"The actions in {take.file} do not fit {task.name}: it takes {acts}.")
+    return [replace(x, names=wanted, values=x.values[:, columns]) for x in takes]
+
+
+def _winners(takes: Sequence[Take], goal_reward: float | None) -> list[Take]:
+    """Those that end at a goal, as far as their files tell."""
+    won = [x for x in takes if x.terminated is not False]
+    if won and all(x.rewards is not None for x in takes):
+        ordinary = np.concatenate(
+            [x.rewards[:-2] if len(x.rewards) > 2 else x.rewards[:1] for x in takes]
         )
-    return [replace(x, names=wanted, values=x.values[:, columns]) for x in won]
+        survey = Survey.blank(1)._replace(rewards=np.quantile(ordinary, [0, 0.5, 1]))
+        # The last row may be only the state that was reached, with no reward of its own.
+        lasts = [
+            x.rewards[-1] or (x.rewards[-2:][0] if x.rewards[-2:][0] not in ordinary else 0)
+            for x in won
+        ]
+        won = [x for x, last in zip(won, lasts, strict=True) if survey.is_goal(last, goal_reward)]
+    if not won:
+        raise UsageError(
+            f"No episode in {takes[0].file} terminates at the goal. Record some that do; or, if "
+            "their last rewards were taken for failure, set goal_reward in `etude chain`."
+        )
+    return won
 
 
 def shown_for(
@@ -62,12 +79,15 @@ def shown_for(
     cutting = cutting or Cutting(granularity=settings.granularity, seed=settings.seed)
     if library or settings.published:
         cutting = replace(cutting, target=cutting.target or "return")
-    return Shown(fitting := _for_task(takes, task), cut(fitting, library, cutting))
+    won = _winners(_for_task(takes, task), settings.goal_reward)
+    lost = f"Left out {len(takes) - len(won)} of {len(takes)} episodes, which missed the goal."
+    return Shown(won, cut(won, library, cutting), [lost] * (len(won) < len(takes)))
 
 
 class Shown(NamedTuple):
     takes: Sequence[Take]
     cuts: Cuts
+    notes: list[str]
 
     @property
     def rewarded(self) -> bool:

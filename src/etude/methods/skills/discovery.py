@@ -95,9 +95,7 @@ class Discovery:
                 found[target].append(steps)
         fewest = max(self.settings.gestation, FEW * bool(self.library))
         choices = {
-            k: self.select(x, tree.orders[k] > 0)
-            for k, x in found.items()
-            if len(x) >= fewest
+            k: self.select(x, tree.orders[k] > 0) for k, x in found.items() if len(x) >= fewest
         }
         sure = (k for k in choices if choices[k][1] >= CLEAR or len(found[k]) >= ENOUGH)
         arrivals = {

@@ -138,14 +138,25 @@ class Chaining:
             greedy=(settings.update == "q", settings.published or settings.update == "q"),
             shift=survey.shift * costs,
             ceiling=0.0 if costs else np.inf,
-            failure=-step_cost * min(self.player.horizon, 1000) * costs,
+            failure=-step_cost * self._penalty(state) * costs,
             bonus=10 * settings.patience * step_cost * (settings.published and not costs),
         )
 
     def is_goal(self, state: State, reward: float) -> bool:
-        if (least := self.settings.goal_reward) is not None:
-            return reward >= least
-        return Survey(**state.arrays["survey"]).is_goal(reward)
+        return Survey(**state.arrays["survey"]).is_goal(reward, self.settings.goal_reward)
+
+    def _penalty(self, state: State) -> float:
+        """What a failure costs, in steps: more than the way to the goal, or than has been tried.
+
+        Any more would be a cliff, which smooth values cannot follow.
+        """
+        lengths = np.diff(self._won(state)[-10:])
+        steps = 2 * np.median(lengths) if len(lengths) else 30 + 2 * state.counts["failures"]
+        return min(steps, self.player.horizon, 1000)
+
+    def _won(self, state: State) -> Array:
+        spans = state.arrays["episodes"]
+        return spans[state.rows.rows[spans[:, 1] % len(state.rows.rows), ACTION] == GOAL]
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
         """Some episodes: one at first, and more as the run goes on."""
@@ -261,8 +272,7 @@ class Chaining:
 
     def _grow(self, state: State) -> None:
         settings, tree, discovery = self.settings, self.tree(state), self.discovery(state)
-        spans = state.arrays["episodes"]
-        won = spans[state.rows.rows[spans[:, 1] % len(state.rows.rows), ACTION] == GOAL]
+        spans, won = state.arrays["episodes"], self._won(state)
         won = won[-max(settings.gestation * 3 // 2 + 1, ENOUGH) :]
         successes, recent = (
             [state.rows.between(a, b + 1) for a, b in x] for x in (won, spans[-_RECENT:])

@@ -50,7 +50,9 @@ def _without_repeats(time: Array) -> Array:
 
 
 def _usual_wait(time: Array) -> float:
-    return float(np.median(np.diff(_without_repeats(time))))
+    """Not much below the mean, for rows that come in bursts."""
+    waits = np.diff(_without_repeats(time))
+    return float(max(np.median(waits), waits.mean() / 2))
 
 
 def _unwrapped(values: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from etude.core.errors import UsageError
 from etude.methods.skills import pacing
-from etude.methods.skills.takes import Take
+from etude.methods.skills.takes import Take, require_actions
 from etude.numerics import fourier
 from etude.numerics.arrays import Array
 from etude.numerics.evidence import Prior, Statistics, statistics
@@ -130,13 +130,7 @@ def acted(takes: Sequence[Take]) -> bool:
 
 def _actions(takes: Sequence[Take]) -> list[Array]:
     """A choice among a few whole numbers becomes a column for each."""
-    for take in takes:
-        if take.actions is None or take.actions.shape[1] != takes[0].actions.shape[1]:
-            has = "none" if take.actions is None else "other actions than the first file"
-            raise UsageError(
-                f"The target is the action, and {take.file} has {has}. Name its columns with "
-                "--actions, or choose another --target."
-            )
+    require_actions(takes, "That target needs")
     known = np.vstack([x.actions for x in takes], dtype=float)
     if known.shape[1] == 1 and not (known % 1).any():
         choices = np.unique(known)

@@ -22,8 +22,9 @@ def summary(learner: Chaining, state: State, kept: Policy) -> dict[str, Any]:
             range(1, len(arrays["target"])), state.arrays["births"].tolist(), strict=False
         )
     ]
+    notes = learner.shown.notes if learner.shown else []
     counts = {"training_episodes": state.counts["episodes"], "successes": state.counts["successes"]}
-    return counts | {"skills": skills, "notes": _notes(learner, state)}
+    return counts | {"skills": skills, "notes": notes + _notes(learner, state)}
 
 
 def _notes(learner: Chaining, state: State) -> list[str]:

@@ -63,8 +63,10 @@ class Survey(NamedTuple):
             else float(best + (best - mean if best - mean > 1e-9 * abs(best) else 1))
         )
 
-    def is_goal(self, reward: float) -> bool:
+    def is_goal(self, reward: float, least: float | None) -> bool:
         """Whether a termination is welcome: it pays more than any step, or ends a run of costs."""
+        if least is not None:
+            return reward >= least
         worst, _, best = self.rewards
         return bool(reward > best or (best < 0 and reward >= worst - 0.5 * (best - worst)))
 

@@ -1,0 +1,127 @@
+"""A user's table as takes: which of its columns are what, and where its episodes begin."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from etude.core.columns import chosen_columns, filled_down, is_clock, keeps_books, name_words
+from etude.core.errors import UsageError
+from etude.core.tables import Table
+from etude.methods.skills.takes import Take, bridged
+from etude.numerics.arrays import Array
+
+_ACTION = re.compile(r"actions?([ _.\[].*|\d+)?", re.IGNORECASE)
+_REWARDS, _ENDS = ("reward", "rewards"), ("terminated", "truncated", "done")
+_EPISODES = [{x} for x in ("episode", "trial", "run", "demo", "demonstration")]
+_NUMBERING = {"id", "idx", "index", "number", "num", "no", "nr"}
+_BREAK, _FEWEST = 20, 10
+"""A wait of this many usual ones ends a take, unless takes would then be shorter than this."""
+
+
+class Sheet:
+    def __init__(self, table: Table, file: str, notes: list[str]) -> None:
+        table.refuse_summary()
+        self.table, self.file, self.notes, self.names = table, file, notes, table.names
+        self.folded = [x.casefold() for x in table.names]
+        self.episodes = [
+            i for i, x in enumerate(self.names) if name_words(x) - _NUMBERING in _EPISODES
+        ]
+
+    def takes(self, columns: Sequence[str], actions: Sequence[str], books: bool) -> list[Take]:
+        """With `books`, columns that keep time or count are signals too."""
+        table, names = self.table, self.names
+        acts = [i for i in table.numeric if _ACTION.fullmatch(names[i])]
+        acts = chosen_columns(names, actions, self.file) if actions else acts
+        clock, time = self._clock()
+        if columns:
+            kept = chosen_columns(names, columns, self.file)
+        else:
+            kept = self._signals([*acts, *self.episodes, *[clock] * (not books)], books)
+        for name, uses in Counter(self.folded[i] for i in kept).items():
+            if uses > 1:
+                raise UsageError(f"{self.file} has {uses} columns named {name!r}. Rename one.")
+        paid = [i for i in table.numeric if self.folded[i] in _REWARDS][:1]
+        whole = Take(
+            self.file,
+            0,
+            tuple(names[i] for i in kept),
+            self._read(kept),
+            time,
+            self._read(acts, hold=True) if acts else None,
+            np.nan_to_num(table.numbers(paid, gaps=True)[:, 0]) if paid else None,
+            tuple(names[i] for i in acts),
+        )
+        marks = [self._marks(x) for x in _ENDS]
+        fresh = self._restarts(clock, time)
+        if not fresh.any() and (known := [x for x in marks if x is not None]):
+            ends = np.any(known, 0)
+            fresh[1:-1] = ends[:-2] & ~ends[1:-1]  # a last row belongs to the episode before
+        return whole.split(np.flatnonzero(fresh).tolist(), *marks[:2])
+
+    def _signals(self, others: Sequence[int], books: bool) -> list[int]:
+        named = (i for i in self.table.numeric if self.names[i] and i not in others)
+        kept = [i for i in named if self.folded[i] not in (*_REWARDS, *_ENDS, "skill", "segment")]
+        if not (kept := [i for i in kept if books or not keeps_books(self.names[i])]):
+            raise UsageError(
+                f"{self.file} has no column that looks like a signal. Name some with --columns."
+            )
+        if not books and (left := [x for i, x in enumerate(self.names) if x and i not in kept]):
+            self.notes.append(f"Not taken for signals: {', '.join(left)}.")
+        return kept
+
+    def _read(self, chosen: Sequence[int], hold: bool = False) -> Array:
+        values, names = self.table.numbers(chosen, gaps=True), [self.names[i] for i in chosen]
+        return bridged(values, names, self.file, self.notes, hold)
+
+    def _marks(self, name: str) -> Array:
+        if name not in self.folded:
+            return None
+        cells = np.char.lower(self.table.text(self.folded.index(name)).astype(str))
+        return np.isin(cells, ("1", "1.0", "1,0", "true"))
+
+    def _clock(self) -> tuple[int, Array]:
+        """A column called time; or else the first that is named like a clock, and runs like one."""
+        likely = [i for i, x in enumerate(self.names) if is_clock(x)]
+        likely.sort(key=lambda i: self.folded[i] != "time")
+        for i in (*likely, *(i for i, x in enumerate(self.folded) if x == "frame")):
+            if i in self.table.numeric:
+                waits = np.diff(self.table.values[:, self.table.numeric.index(i)])
+                if self.folded[i] == "time" or np.sum(waits < 0) < 0.2 * len(waits) < np.sum(
+                    waits > 0
+                ):
+                    return i, self._read([i])[:, 0]
+                continue
+            with suppress(pl.exceptions.PolarsError):
+                stamps = (
+                    pl.Series(self.table.text(i), dtype=pl.String)
+                    .str.to_datetime(time_zone="UTC")
+                    .dt.epoch("us")
+                )
+                return i, (stamps - stamps[0]).to_numpy() / 1e6
+        return -1, None
+
+    def _restarts(self, clock: int, time: Array) -> Array:
+        """The rows at which an episode column changes, or time restarts or leaps."""
+        fresh = np.zeros(len(self.table.values), bool)
+        for labels in (filled_down(self.table.text(i)) for i in self.episodes):
+            fresh[1:] |= labels[1:] != labels[:-1]
+        if time is None or not (waits := np.diff(time)).any():
+            return fresh
+        usual, name = np.median(np.abs(waits[waits != 0])), self.names[clock]
+        for row in (np.flatnonzero((waits < 0) & ~fresh[1:]) + 1).tolist():
+            if time[row] > min(time[0] + usual, time[row - 1] - 4 * usual):
+                raise UsageError(
+                    f"Column {name!r} of {self.file} runs backwards in row {self.table.line(row)}. "
+                    "Sort the rows, or number the episodes in a column called episode."
+                )
+        leaps = waits > _BREAK * usual
+        breaks = ((waits < 0) | (leaps & (leaps.mean() * _FEWEST < 1))) & ~fresh[1:]
+        if count := breaks.sum():
+            self.notes.append(
+                f"{count:,} new episodes begin in {self.file} where {name!r} restarts or leaps."
+            )
+        return fresh | np.append(False, breaks)
