@@ -49,7 +49,7 @@ def peer(suite, job):
     return once("peers", suite, job["name"], job["task"], job["seed"], measure)
 
 
-def judge(policy, task, episodes=upstream.EPISODES, noise=0.0, sds=False):
+def judge(policy, task, episodes=upstream.EPISODES, noise=0.0, sds=False, first=0):
     """A saved policy's score, or else its return, on the upstream environment."""
     policy = etude.load(policy)
     memory = policy.reset(episodes)
@@ -59,7 +59,7 @@ def judge(policy, task, episodes=upstream.EPISODES, noise=0.0, sds=False):
         action, memory = policy(observation, memory)
         return action
 
-    return upstream.outcome(task, act, episodes, noise, sds)
+    return upstream.outcome(task, act, episodes, noise, sds, first)
 
 
 def timed(command, cap=None):

@@ -19,6 +19,7 @@ import cuts
 import muscles
 import numpy as np
 import peer_jobs
+import poster
 import repertoires
 import transfer
 import trials
@@ -160,6 +161,7 @@ SUITES = {
         *repertoires.SUITES,
         *chains.SUITES,
         *cuts.SUITES,
+        *poster.SUITES,
     )
 }
 

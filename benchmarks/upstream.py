@@ -31,7 +31,12 @@ def make(task: str) -> gymnasium.Env:
 
 
 def outcome(
-    task: str, act: Callable, episodes: int = EPISODES, noise: float = 0.0, sds: bool = False
+    task: str,
+    act: Callable,
+    episodes: int = EPISODES,
+    noise: float = 0.0,
+    sds: bool = False,
+    first: int = 0,
 ) -> float:
     """The mean return of `act`, which maps a batch of observations to actions, over fixed episodes.
 
@@ -41,7 +46,7 @@ def outcome(
     pool, rng = _POOLS.setdefault(task, []), np.random.default_rng(SEED)
     pool += [make(task) for _ in range(episodes - len(pool))]
     envs = pool[:episodes]
-    seen = np.array([env.reset(seed=SEED + i)[0] for i, env in enumerate(envs)])
+    seen = np.array([env.reset(seed=SEED + first + i)[0] for i, env in enumerate(envs)])
     total, running = 0.0, dict(enumerate(envs))
     while running:
         actions = act(seen)

@@ -22,13 +22,22 @@ def test_a_stored_policy_acts_as_it_did(folder):
         np.testing.assert_allclose(action, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("folder", [x for x in RUNS if x.name != "rig"], ids=lambda x: x.name)
+@pytest.mark.parametrize(
+    "folder", [x for x in RUNS if x.name not in ("rig", "chain")], ids=lambda x: x.name
+)
 def test_a_stored_run_resumes_and_reports(folder):
     shutil.copytree(folder, "run")
     run = etude.resume("run", steps=256, quiet=True)
     assert (run.result["resumed_from"], run.result["steps"]) == (128, 256)
     assert run.metrics["steps"].tolist() == [64, 128, 192, 256]
     assert run.report_file.exists()
+
+
+def test_a_stored_chain_resumes_on_its_own_layout():
+    shutil.copytree(STORED / "1/chain", "run")
+    before = etude.Run("run").result
+    after = etude.resume("run", steps=3000, quiet=True, report=False).result
+    assert after["resumed_from"] == before["steps"] and after["successes"] > before["successes"]
 
 
 def test_a_stored_rig_takes_another_log():

@@ -11,6 +11,7 @@ from etude.api.configuration import new_plan
 from etude.bodies.catalogue import make_task, recommended
 from etude.core.curriculum import Curriculum
 from etude.core.stages import memory_size, run_stages
+from etude.numerics.orbit import way_round
 
 UPSTREAM = {
     "baoding-p1": "myoChallengeBaodingP1-v1",
@@ -168,6 +169,38 @@ def test_a_revisited_state_keeps_its_balls_and_gets_targets_on_them():
             np.testing.assert_array_equal(task.batch.get_model(copy).body_mass[-2:], balls[:, 1])
         lead = (task.angle - task.phase)[copies]
         assert 0.1 < lead.std() < 0.3 and abs(lead.mean()) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("gap", "turning", "expected"),
+    [
+        (2.5, 0, 2.5),
+        (4, 0, 4 - 2 * np.pi),
+        (2.5, 0.03, 2.5 - 2 * np.pi),
+        (2.5, -0.03, 2.5),
+        (1, 0.03, 1),
+    ],
+)
+def test_the_way_round_meets_far_targets_and_chases_near_ones(gap, turning, expected):
+    assert way_round(np, gap, turning, 1.0) == pytest.approx(expected)
+
+
+def test_phase_two_is_broken_down_by_what_myosuite_draws():
+    env = upstream("baoding-p2")
+    env.reset(seed=5)
+    with make_task("baoding-p2", 1) as task:
+        task.reset([5])
+        found = {name: x[0] for name, x in task.conditions().items()}
+    model, gap = env.unwrapped.model, env.unwrapped.ball_1_starting_angle - 0.75 * np.pi
+    assert found["mean mass (kg)"] == pytest.approx(model.body_mass[-2:].mean())
+    assert found["starting offset (rad)"] == pytest.approx(np.arccos(np.cos(gap)), abs=0.3)
+
+
+def test_the_recommended_curriculum_gives_way_to_the_users_own_task_and_to_an_expert():
+    def stages(**given):
+        return len(new_plan("x", recommended("baoding-p2"), given).settings.curriculum)
+
+    assert stages() and not stages(parameters={"mass_min": 0.2}) and not stages(expert="e")
 
 
 def test_the_default_recipe_resumes_exactly_and_its_policy_takes_raw_observations(monkeypatch):

@@ -83,6 +83,8 @@ def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]
             values |= {name: value for name, value in table.items() if name in names}
     if "expert" in given and "steps" in values:
         values["steps"] = min(values["steps"], DISTILLING_STEPS)
+    if "preset" not in given and ("expert" in given or given.get("parameters")):
+        values.pop("curriculum", None)  # it leads a beginner up to the task as it usually is
     asked, usual = given.get("parameters"), values.get("training_parameters")
     if usual and isinstance(asked, Mapping):  # these hold in training too
         values["training_parameters"] = {name: usual[name] for name in usual if name not in asked}

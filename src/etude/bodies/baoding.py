@@ -7,6 +7,7 @@ import numpy as np
 from etude.bodies import baoding_hand as hand
 from etude.bodies.baoding_settings import (
     ALIGNED,
+    FOR_PHASE_2,
     PHASE_1,
     PHASE_2,
     RECOMMENDED,
@@ -260,11 +261,7 @@ class BaodingP2(BaodingP1):
 
     name = "baoding-p2"
     declared, bias = with_defaults(PHASE_1 | PHASE_2), 1.0
-    recommended: ClassVar = RECOMMENDED | {
-        "eval_noise": 0.0,
-        "eval_episodes": 40,
-        "test_episodes": 300,
-    }
+    recommended = FOR_PHASE_2
 
     def allowed(self) -> Array:
         """Until the balls have met their targets, they need only keep to the orbit."""

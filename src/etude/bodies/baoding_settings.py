@@ -106,3 +106,31 @@ RECOMMENDED: dict[str, Any] = {
         "averaging": 20_000,
     },
 }
+
+FOR_PHASE_2 = RECOMMENDED | {
+    "practice": 0.78,
+    "training_parameters": {"offset": math.pi, "placed": 0.3, "stray": 0.032},
+    # Far from the targets `near` says nothing, so turning towards them is paid for itself.
+    "shaping": RECOMMENDED["shaping"] | {"alive": 0.2, "orbit": 0.5, "approach": 0.5},
+    "curriculum": [
+        {"name": name, "steps": steps, "parameters": parameters}
+        for name, steps, parameters in (
+            ("light balls", 600_000, _ranges(mass=(0.03, 0.07), size=(0.02, 0.022))),
+            ("heavier", 500_000, _ranges(mass=(0.03, 0.16), size=(0.019, 0.023))),
+        )
+    ],
+    "evaluations": 17,
+    "eval_episodes": 64,
+    "eval_noise": 0.0,
+    "finalists": 3,
+    "test_episodes": 300,
+    "hidden": (192, 192),
+    "sac": RECOMMENDED["sac"]
+    | {
+        "steps": 17_000_000,
+        "critic_hidden": (256, 256),
+        "learning_rate": 1.2e-3,
+        "buffer": 400_000,
+        "averaging": 50_000,
+    },
+}

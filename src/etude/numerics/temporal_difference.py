@@ -103,11 +103,13 @@ def _settle(tree: Tree, rules: Rules, mind: Mind, level: int, ahead: float, goes
             _add(weights[start:], -rules.step_size * share * drift, rates, seen, count)
     error = np.float32(account[_OWED] + account[_DISCOUNT] * ahead - account[_EXPECTED])
     kept = np.float32(goes_on * account[_DISCOUNT] * rules.decay)
-    unused = not rules.sharing and len(weights) == shared + count
-    for i in range(len(weights) - count * unused):
-        weights[i] += error * traces[i]
-        trace = traces[i] * kept
-        traces[i] = trace if abs(trace) > np.float32(1e-20) else np.float32(0)  # denormals are slow
+    for start in range(0, len(weights), count):
+        row_weights, row_traces = weights[start:], traces[start:]
+        if row_traces[0]:  # the constant feature's trace stands for its row
+            fading = kept if abs(row_traces[0]) > 1e-9 * rules.step_size else np.float32(0)
+            for i in range(count):
+                row_weights[i] += error * row_traces[i]
+                row_traces[i] *= fading
     mind.choice[level, _ENTRY] = NONE
 
 

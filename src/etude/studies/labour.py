@@ -101,7 +101,8 @@ def _played(order: Order, run: Run) -> float:
     config, threads = run.config, order.settings["threads"]
     how = {"episodes": config["eval_episodes"], "noise": config.get("eval_noise", 0.0)}
     found = eval(run.snapshot_file(0), task=order.task, seed=config["seed"], threads=threads, **how)
-    return found.get("score", found["return"])
+    # Skill chaining scores any task, by its goal, which a policy without weights does not find.
+    return found.get("score", 0.0 if "score" in run.result else found["return"])
 
 
 def _analyse(order: Order, run: Run) -> None:

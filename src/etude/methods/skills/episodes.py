@@ -35,6 +35,7 @@ class Player:
         self.horizon = task.horizon or ENDLESS_HORIZON
         self.width = len(task.observations.names)
         self.rows = np.zeros((min(self.horizon, 10 * ENDLESS_HORIZON) + 1, STATE + self.width))
+        self._luck = np.ones((len(self.rows), 2))
 
     def learning(
         self,
@@ -45,7 +46,7 @@ class Player:
         rng: np.random.Generator,
     ) -> Iterator[Array]:
         """The episode's rows so far, after every `STRETCH` steps and at its end."""
-        mind, rows, luck, t = mind_for(tree), self._begin(rng), np.ones((len(self.rows), 2)), 0
+        mind, rows, luck, t = mind_for(tree), self._begin(rng), self._luck, 0
 
         def choose(t: int, reward: float, standing: int) -> int:
             return respond(tree, rules, mind, rows[t], reward, standing, luck[t])

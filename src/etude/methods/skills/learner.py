@@ -30,6 +30,8 @@ TOP_FEATURES = 1600
 """The most in the top level's basis, unless its order is given."""
 _STORED, _EPISODES, _WINDOW = 200_000, 1000, 1000
 """The most steps and episodes that are kept, and the most steps that are replayed in a row."""
+_ARRAYS, _FORM = Tree._fields[:-3], Tree._fields[-3:]
+_COUNTS = ("steps", "episodes", "successes", "failures", "surveyed", "on_trial")
 _RECENT = 30
 """Episodes from which options are made."""
 
@@ -54,10 +56,8 @@ class Chaining:
                 f"{MAX_COLUMNS}. Show fewer, or use `etude train`."
             )
         self.moves = moves_of(task.actions, settings.levels)
-        self.player, self.library = (
-            Player(task, self.moves),
-            library_of(task, settings.abstractions),
-        )
+        self.player = Player(task, self.moves)
+        self.library = library_of(task, settings.abstractions)
         named = (x for x in settings.subgoals if x.lower() != subgoals.VISITS)
         self.regions = [subgoals.named_region(x, task) for x in named]
         self.form = settings.basis == "products", not settings.published, settings.patience
@@ -66,20 +66,12 @@ class Chaining:
         self._rates: dict[bytes, Array] = {}
 
     def init(self) -> State:
-        stores = self.settings.options or self.settings.replay
-        room = max(
-            min(_STORED, 20 * _STORED // self.columns) * bool(stores), 2 * len(self.player.rows)
-        )
-        arrays = Loose(episodes=np.zeros((0, 2), np.int64), births=np.zeros((0, 3)))
-        counts = dict.fromkeys(
-            ("steps", "episodes", "successes", "failures", "surveyed", "on_trial"), 0
-        )
-        state = State(
-            arrays,
-            Ring(room, STATE + self.columns, float, 20_000),
-            generator(self.settings.seed, "chaining"),
-            counts,
-        )
+        room = min(_STORED, 20 * _STORED // self.columns)
+        room *= bool(self.settings.options or self.settings.replay)
+        rows = Ring(max(room, 2 * len(self.player.rows)), STATE + self.columns, float, 20_000)
+        arrays = Loose(episodes=np.zeros((0, 2), np.int64))
+        rng = generator(self.settings.seed, "chaining")
+        state = State(arrays, rows, rng, dict.fromkeys(_COUNTS, 0))
         self.plant(state, Survey.blank(self.columns))
         return state
 
@@ -87,13 +79,10 @@ class Chaining:
         return state.counts["steps"]
 
     def tree(self, state: State) -> Tree:
-        products, precedence, patience = self.form
-        return Tree(
-            **state.arrays["tree"], products=products, precedence=precedence, patience=patience
-        )
+        return Tree._make([*(state.arrays["tree"][name] for name in _ARRAYS), *self.form])
 
     def keep(self, state: State, tree: Tree) -> None:
-        state.arrays["tree"] = dict(zip(Tree._fields[:-3], tree, strict=False))
+        state.arrays["tree"] = dict(zip(_ARRAYS, tree, strict=False))
 
     def discovery(self, state: State) -> Discovery:
         return Discovery(self.settings, Survey(**state.arrays["survey"]), self.library, state.rng)
@@ -235,11 +224,9 @@ class Chaining:
         state.counts["failures"] += int(episode[-1, ACTION] == FAILURE)
 
     def _store(self, state: State, episode: Array) -> None:
-        rows = state.rows
-        spans = np.vstack(
-            [state.arrays["episodes"], [rows.appended, rows.appended + len(episode) - 1]]
-        )
+        rows, first = state.rows, state.rows.appended
         rows.append(episode)
+        spans = np.vstack([state.arrays["episodes"], [first, rows.appended - 1]])
         state.arrays["episodes"] = spans[spans[:, 0] >= rows.appended - len(rows)][-_EPISODES:]
 
     def _replay(self, state: State, tree: Tree, rules: Rules, steps: float) -> None:
@@ -263,12 +250,8 @@ class Chaining:
             tree, known = self.tree(state), state.rows.sample(state.rng, (1000,))[:, STATE:]
             rows = entry_of(tree, 0).rows_at(known, tree.products)
             state.arrays["survey"] = survey._asdict()
-            self.keep(
-                state,
-                with_entry(
-                    tree, 0, self._top_level(survey).fitted(known, rows, tree.products, 0.01)
-                ),
-            )
+            wider = self._top_level(survey).fitted(known, rows, tree.products, 0.01)
+            self.keep(state, with_entry(tree, 0, wider))
 
     def _grow(self, state: State) -> None:
         settings, tree, discovery = self.settings, self.tree(state), self.discovery(state)
@@ -293,10 +276,9 @@ class Chaining:
             self.rehearse(state, np.tile(won, (self.rehearsals, 1)), len(tree.target))
 
     def policy(self, state: State) -> Policy:
-        arrays = {name: x.copy() for name, x in state.arrays["tree"].items()} | {
-            "moves": self.moves
-        }
-        form: dict[str, Any] = dict(zip(Tree._fields[-3:], self.form, strict=True))
+        arrays = {name: x.copy() for name, x in state.arrays["tree"].items()}
+        arrays["moves"] = self.moves
+        form: dict[str, Any] = dict(zip(_FORM, self.form, strict=True))
         skill = Stage("skill", "options", form | {"exploration": self.settings.exploration}, arrays)
         action = Stage("action", "select", {}, {"columns": 1 + np.arange(self.moves.shape[1])})
         return Policy.on(self.task, (skill, action), self.settings.parameters)
