@@ -49,7 +49,9 @@ def test_the_best_snapshot_is_kept_unless_it_diverged(monkeypatch):
 
     def play(task, policy, seeds, noise):
         seeds_used.append(set(seeds))
-        return Outcomes(*np.array([[(x := next(script))[0]], [1], [x[1]]]), None)
+        return Outcomes(
+            *np.array([[(x := next(script))[0]], [1], [x[1]]]), None, None, None, {}, {}
+        )
 
     monkeypatch.setattr("etude.core.judge.play", play)
     run = train("Pendulum-v1", algo="ppo", steps=256, evaluations=4)

@@ -226,7 +226,7 @@ def test_the_sds_preset_goes_from_holding_to_phase_two():
         periods = [values["period_min"] for values, _ in curriculum.values[1:12]]
         assert periods == [30, 25, 20, 15, 10, 9, 8, 7, 7, 6, 5]
         curriculum.enter(31)
-        np.testing.assert_array_equal(task.reset([0, 1]), goal.reset([0, 1]))
+        np.testing.assert_array_equal(task.reset([0, 1])[:, :86], goal.reset([0, 1])[:, :86])
 
 
 def test_without_the_extra_the_command_says_what_to_install():

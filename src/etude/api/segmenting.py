@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from etude.api.folders import Folder
-from etude.core.columns import column_groups, named_groups
+from etude.core.columns import column_groups
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
 from etude.core.policy import Policy
-from etude.core.settings import checked
+from etude.core.settings import checked, named_groups
 from etude.core.threads import thread_budget
 from etude.methods.skills.segmenting import Cutting, cut, described
 from etude.methods.skills.sources import listed, read_takes

@@ -2,8 +2,8 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -32,16 +32,6 @@ def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -
             raise unknown(f"column of {origin}", pattern, filter(None, names))
         chosen += matches
     return list(dict.fromkeys(chosen))
-
-
-def named_groups(given: Any) -> tuple[str, ...]:
-    """Groups of columns, each as NAME=COLUMN,COLUMN, from a table of lists or from such texts."""
-    if isinstance(given, Mapping):
-        listed = (
-            [x] if isinstance(x, str) or not isinstance(x, Sequence) else x for x in given.values()
-        )
-        return tuple(f"{k}={','.join(map(str, x))}" for k, x in zip(given, listed, strict=True))
-    return (given,) if isinstance(given, str) else given
 
 
 def column_groups(groups: Sequence[str], names: Sequence[str], origin: str) -> dict[str, list[int]]:

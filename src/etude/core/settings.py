@@ -8,7 +8,7 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -63,6 +63,16 @@ def spelled(table: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"{name!r} is set twice. Remove one.")
         names[name] = value
     return names
+
+
+def named_groups(given: Any) -> tuple[str, ...]:
+    """Groups of columns, each as NAME=COLUMN,COLUMN, from a table of lists or from such texts."""
+    if isinstance(given, Mapping):
+        listed = (
+            [x] if isinstance(x, str) or not isinstance(x, Sequence) else x for x in given.values()
+        )
+        return tuple(f"{k}={','.join(map(str, x))}" for k, x in zip(given, listed, strict=True))
+    return (given,) if isinstance(given, str) else given
 
 
 def checked(name: str, value: Any, kind: Any, low: float, high: float, strict: bool = False) -> Any:

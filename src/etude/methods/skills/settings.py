@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from etude.core.columns import named_groups
-from etude.core.settings import LearnerSettings, setting
+from etude.core.settings import LearnerSettings, named_groups, setting
 
 MAX_COLUMNS, MAX_CHOICES, MAX_FEATURES = 128, 256, 50_000
 
