@@ -100,7 +100,8 @@ def turns(policy):
         action, memory = policy(seen, memory)
         seen, _, dropped, cut, _ = env.step(action)
         over = dropped or cut
-    return {"turns": np.diff(np.unwrap(angles)[:-10]).sum() / (2 * np.pi), "length": len(angles)}
+    turned = np.unwrap(angles)[-1 - 10 * dropped] - angles[0]  # not while a ball falls
+    return {"turns": float(turned) / (2 * np.pi), "length": len(angles)}
 
 
 def judged(policy):
