@@ -15,6 +15,7 @@ from muscles import ALIGNED, KEPT, NOISE
 import etude
 
 P2, RECURRENT = "baoding-p2", "baoding-p2-lstm"
+WINNER = 0.55
 DISTILLING = {
     "net": "lstm",
     "memory": 256,
@@ -56,8 +57,15 @@ def phase_two(run=None):
         done = etude.Run(run) if run else etude.train(P2, seed=100, out=KEPT / P2, resume=True)
         log = done.metrics
         curve = np.column_stack([log[x] for x in ("steps", "seconds", "eval_score")])
-        own = {x: done.result[x] for x in ("steps", "seconds", "best_at", "breakdown")}
-        return own | in_myosuite(done) | {"curve": curve[~np.isnan(curve).any(1)].tolist()}
+        curve = curve[~np.isnan(curve).any(1)].tolist()
+        row = {x: done.result[x] for x in ("steps", "seconds", "best_at")} | in_myosuite(done)
+        for (_, seconds, score), (step, file) in zip(
+            curve, list(done.snapshots.items())[1:], strict=True
+        ):
+            if score > WINNER and (score := in_myosuite(file)["score"]) > WINNER:
+                row["passed"] = {"steps": step, "seconds": seconds, "score": score}
+                break
+        return row | {"breakdown": etude.eval(done, episodes=300)["breakdown"], "curve": curve}
 
     keep("phase II", "etude", P2, 100, measure)
 

@@ -117,8 +117,8 @@ def footprint():
 
 
 def summarise():
-    groups, skills = defaultdict(list), results("skills")  # chains.py prints those
-    for row in (row for row in results() if row not in skills):
+    groups, apart = defaultdict(list), results("skills") + results("poster")
+    for row in (row for row in results() if row not in apart):
         if row["suite"] not in ("race", "sac", "myosuite"):
             row.pop("reached", None)  # there was no return to reach
         groups[row["suite"], row["task"], row["name"]].append(row)

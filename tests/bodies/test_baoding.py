@@ -77,6 +77,18 @@ def test_a_shipped_expert_turns_the_balls_in_myosuite(name, least):
     assert etude.eval(name, noise=0.03, episodes=8)["score"] > least - 0.1
 
 
+@pytest.mark.parametrize("name", ["baoding-p2", "baoding-p2-lstm"])
+def test_a_phase_two_expert_passes_the_challenges_winner_in_myosuite(name):
+    policy, env, solved = etude.load(name), upstream("baoding-p2"), 0
+    for seed in range(12):
+        (observation, _), memory, over = env.reset(seed=seed), policy.reset(), False
+        while not over:
+            action, memory = policy(observation, memory)
+            observation, _, dropped, cut, info = env.step(action)
+            solved, over = solved + info["solved"], dropped or cut
+    assert solved / 200 / 12 > 0.55
+
+
 def features(task, rows):
     stages = [task.features.stage]
     memory, found = np.zeros(memory_size(stages), "f"), []

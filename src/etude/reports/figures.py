@@ -79,6 +79,7 @@ def breakdown(
     """Each group's mean and interval. The dashed line is the mean of all."""
     with grid_of(len(found), 3, 2.3, out := io.StringIO(), wspace=0.2) as panels:
         for i, (panel, (name, groups)) in enumerate(zip(panels, found.items(), strict=True)):
+            panel.sharey(panels[0])
             for place, group in enumerate(groups):
                 panel.plot(
                     [place] * 2, group["mean_interval"] or [group["mean"]] * 2, color=colour(0)
@@ -90,7 +91,6 @@ def breakdown(
             panel.set(
                 title=name[:40], xlim=(-0.5, len(groups) - 0.5), ylabel="" if i % 3 else measure
             )
-            panel.sharey(panels[0])
     return out.getvalue()
 
 
