@@ -163,7 +163,9 @@ def picture():
         "From 16 components": found.decode(found.encode(actions)),
     }
     for panel, (title, values) in zip(maps, shown.items(), strict=True):
-        image = panel.imshow(values.T, aspect="auto", cmap="RdBu_r", vmin=-1, vmax=1)
+        image = panel.imshow(
+            values.T, aspect="auto", cmap="RdBu_r", clim=(-1, 1), interpolation="none"
+        )
         panel.set(title=title, xlabel="step", ylabel="muscle")
     figure.colorbar(image)
     figure.savefig(HERE.parent / "docs/pictures/poster.svg", metadata={"Date": None})

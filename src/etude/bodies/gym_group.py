@@ -1,7 +1,7 @@
 """Some copies of a Gymnasium environment, stepped one after another in this process."""
 
-import numbers
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -82,12 +82,9 @@ class Group:
         """The numbers in each one's `info`, and the attributes that are named for it."""
         found = []
         for env, info, own in zip(self.envs, self.told, names, strict=True):
-            given = (info if isinstance(info, dict) else {}) | {
-                x: getattr(env.unwrapped, x) for x in own
-            }
-            found.append(
-                {str(k): float(x) for k, x in given.items() if isinstance(x, numbers.Real)}
-            )
+            given = dict(info) if isinstance(info, dict) else {}
+            given |= {name: getattr(env.unwrapped, name) for name in own}
+            found.append({str(k): float(x) for k, x in given.items() if isinstance(x, Real)})
         return found
 
     def close(self) -> None:

@@ -105,17 +105,14 @@ def _servo(xp: Namespace, stage: Stage, x: tuple[Array, Array]) -> Array:
 def _options(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> tuple[Array, Array]:
     """A tree of options. Its first column is the skill in control, and the rest the action.
 
-    It runs the code that it was trained with, on NumPy alone.
+    It runs the code that it was trained with, which Numba compiles.
     """
     from etude.numerics import options
 
     tree = options.tree_of(stage.arrays, stage.settings, x.shape[-1])
     states, clock = np.array(x, float, ndmin=2), np.array(memory, np.int64, ndmin=2)
-    luck = (
-        np.ones(clock.shape)
-        if rng is None
-        else rng.random(clock.shape) / stage.settings["exploration"]
-    )
+    draws = np.ones(clock.shape) if rng is None else rng.random(clock.shape)
+    luck = draws / stage.settings["exploration"]
     moves = stage.arrays["moves"][options.act(tree, states, clock, luck)]
     chosen = np.hstack([clock[:, :1], moves], dtype=np.float32)
     return chosen.reshape(*x.shape[:-1], -1), clock.astype(np.float32).reshape(memory.shape)
