@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from etude.core.recording import Recording
 from etude.numerics.arrays import Array
@@ -54,7 +54,9 @@ def goal_curves(runs: Sequence[Metrics]) -> str:
             _curve(returns, run, "steps", "return", color=colour(i), alpha=0.35)
             _curve(returns, run, "steps", "eval_return", color=colour(i), marker="o", markersize=4)
             _curve(lengths, run, "steps", "length", color=colour(i), alpha=0.7)
+        lengths.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         lengths.yaxis.set_major_formatter(EngFormatter(sep=""))
+        lengths.minorticks_off()
     return out.getvalue()
 
 

@@ -14,10 +14,7 @@ from etude.bodies.layout import Layout
 from etude.numerics.arrays import Array
 from etude.reports.drawing import COLOURS, grid_of
 
-_HUES = (
-    *COLOURS[:6],
-    *(to_hex(colormaps["tab20b"](i)) for i in (0, 4, 8, 12, 16, 2, 6, 10, 14, 18)),
-)
+_HUES = (*COLOURS[:6], *(to_hex(colormaps["tab20b"](i * 7 % 20)) for i in range(20)))
 NO_SKILL = "#555555"
 _MOST_NODES, _DEEPEST, _MOST_SIGNALS, _MOST_POINTS = 150, 30, 12, 1500
 
@@ -38,7 +35,7 @@ def sets_and_paths(
     layout: Layout | None,
 ) -> str:
     """In two columns: `points`, with the option holding each; and states, with the one acting."""
-    with grid_of(2, 2, 5.0, out := io.StringIO()) as (sets, paths):
+    with grid_of(2, 2, 5.0, out := io.StringIO(), left=0.08, wspace=0.25) as (sets, paths):
         sets.set_title("initiation sets")
         paths.set_title("episodes, by the skill in control")
         for option in np.unique(held[held > 0]).tolist():
