@@ -11,7 +11,7 @@ from etude.api.showing import FLAT
 from etude.api.sitting import Sitting
 from etude.bodies.catalogue import TaskSource, make_player, refuse_shared
 from etude.core.driver import Driver
-from etude.core.errors import TrainingError, UsageError
+from etude.core.errors import TrainingError
 from etude.core.files import PathLike, write_bytes
 from etude.core.judge import GoalJudge
 from etude.core.run import Run
@@ -56,8 +56,6 @@ class Chain(Sitting):
 
         settings, recording = self.plan.settings, self.materials.demonstrations
         task = stack.enter_context(make_player(self.source, 1, settings.parameters))
-        if task.copies > 1:
-            raise UsageError("Skill chaining plays one episode at a time. Give one environment.")
         episodes = settings.eval_episodes
         other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
         refuse_shared(task, other)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from etude.api.folders import Folder
 from etude.core.columns import column_groups
-from etude.core.errors import UsageError
 from etude.core.files import PathLike
 from etude.core.policy import Policy
 from etude.core.settings import checked, named_groups
@@ -89,8 +88,6 @@ def _as_options(
         source, {"algo": "chain", "abstractions": groups, "seed": cutting.seed}
     ).settings
     with make_player(source, 1, {}) as task:
-        if task.copies > 1:
-            raise UsageError("Skills are tried one episode at a time. Give one environment.")
         learner = Chaining(task, settings, shown := shown_for(takes, task, settings, cutting))
         policy = learner.policy(state := learner.step(learner.init(), 0)[0])
         is_goal = partial(learner.is_goal, state)

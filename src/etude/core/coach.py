@@ -1,7 +1,6 @@
 """Coach: the driver of a learner that practises on a task, which is changed as it improves."""
 
 import time
-from dataclasses import replace
 from typing import Any
 
 from etude.core.curriculum import Curriculum
@@ -48,11 +47,6 @@ class Coach(Driver):
     def _coach(self, before: int, samples: Samples) -> tuple[dict[str, float], bool]:
         notes: dict[str, float] = {"stage": len(self.ledger.standing.began)}
         return notes, self.curriculum.advance(self.ledger.standing, before, self.spent, samples)
-
-    def skill(self) -> Policy:
-        """The learner's, for the task as it was given, whatever training has made of it."""
-        defaults = self.task.default_parameters()
-        return replace(super().skill(), parameters=defaults | self.settings.parameters)
 
     def _snapshot(self) -> Policy:
         policy = self.skill()

@@ -34,11 +34,9 @@ class Policy:
     """The task's own file, if it was read from one."""
 
     @classmethod
-    def on(
-        cls, task: Task, stages: Sequence[Stage], parameters: Mapping[str, float] | None = None
-    ) -> "Policy":
+    def on(cls, task: Task, stages: Sequence[Stage], parameters: Mapping[str, float]) -> "Policy":
         """`parameters` are those that were moved from the task's defaults."""
-        values = task.default_parameters() | dict(parameters or {})
+        values = task.default_parameters() | dict(parameters)
         return cls(
             task.name, task.observations, task.actions, tuple(stages), values, task.definition
         )

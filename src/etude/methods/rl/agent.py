@@ -164,7 +164,9 @@ class Agent:
         return KINDS[stage.kind].apply(xp, stage, observation, None, None)[0]
 
     def policy(self, weights: Sequence[Weights], experience: Experience) -> Policy:
-        return Policy.on(self.task, (*self.sight.stages, *self.acting(weights, experience)))
+        """For the task as it was given, whatever training has made of it."""
+        stages = (*self.sight.stages, *self.acting(weights, experience))
+        return Policy.on(self.task, stages, self.settings.parameters)
 
     def acting(self, weights: Sequence[Weights], experience: Experience) -> list[Stage]:
         """The policy's stages from what the agent sees onwards."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from etude.bodies.pinball import Pinball
 from etude.core.episodes import ENDLESS_HORIZON
+from etude.core.errors import UsageError
 from etude.core.task import Task
 from etude.numerics.arrays import Array
 from etude.numerics.options import Tree
@@ -31,6 +32,8 @@ class Player:
     """Every episode starts from a seed of its own, so the task's state is never saved or set."""
 
     def __init__(self, task: Task, moves: Array) -> None:
+        if task.copies > 1:
+            raise UsageError("Skill chaining plays one episode at a time. Give one environment.")
         self.task, self.moves = task, moves
         self.horizon = task.horizon or ENDLESS_HORIZON
         self.width = len(task.observations.names)
