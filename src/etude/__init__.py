@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from etude.api.training import distill as distill
     from etude.api.training import resume as resume
     from etude.api.training import train as train
+    from etude.bodies.own.task import ModelTask as ModelTask
     from etude.core.errors import EtudeError as EtudeError
     from etude.core.errors import UsageError as UsageError
     from etude.core.policy import Policy as Policy
@@ -61,6 +62,7 @@ _HOMES = {
     "train": "api.training",
     "EtudeError": "core.errors",
     "UsageError": "core.errors",
+    "ModelTask": "bodies.own.task",
     "Policy": "core.policy",
     "Recording": "core.recording",
     "Run": "core.run",

@@ -9,9 +9,9 @@ import numpy as np
 
 from etude.analysis.extraction import explained
 from etude.analysis.signals import Series
-from etude.core.errors import UsageError, unknown
+from etude.core.errors import UsageError, few, unknown
 from etude.core.seeds import generator
-from etude.core.synergies import Synergies, few
+from etude.core.synergies import Synergies
 from etude.numerics.arrays import Array
 from etude.numerics.factorisation import nonnegative_activations
 

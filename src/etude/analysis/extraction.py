@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from etude.analysis.signals import Series
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, few
 from etude.core.seeds import generator
-from etude.core.synergies import Synergies, few
+from etude.core.synergies import Synergies
 from etude.numerics import factorisation
 from etude.numerics.arrays import Array
 

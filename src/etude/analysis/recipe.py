@@ -8,9 +8,9 @@ import numpy as np
 from etude.analysis.extraction import EXTRACTORS, Extractor
 from etude.analysis.signals import Series
 from etude.analysis.survival import Trial
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, few
 from etude.core.settings import Settings, setting
-from etude.core.synergies import MUSCLE_SIGNALS, Synergies, few
+from etude.core.synergies import MUSCLE_SIGNALS, Synergies
 
 _USUAL_RULES = {"task": "score", "nmf": "linear-fit", "pca": "variance", "ica": "variance"}
 _USUAL_KEEP = 0.9

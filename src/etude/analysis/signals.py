@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from etude.core.columns import bookkeeping, chosen_columns, filled_down, is_clock, name_words
+from etude.core.columns import bookkeeping, chosen_columns, filled_down
 from etude.core.errors import UsageError
 from etude.core.recording import Recording
 from etude.numerics.arrays import Array
@@ -85,6 +85,8 @@ def from_array(values: Array, signal: str) -> Series:
 
 def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | None) -> Series:
     """Unless `columns` says otherwise, the muscles are all numbers that are not bookkeeping."""
+    from etude.core.clocks import find_clock
+
     table.refuse_summary()
     names, origin = table.names, str(table.path)
     grouping = None if by is None else table.find(by)
@@ -99,33 +101,22 @@ def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | No
             raise UsageError(f"{origin} has {cause}. Give each muscle its own name in the header.")
     left = [name for i, name in enumerate(names) if name and i not in kept and i != grouping]
     notes = [f"Not taken for muscles: {', '.join(left)}."] * bool(left and not columns)
-    timing = next((i for i in counters if is_clock(names[i]) or _is_axis(names[i])), None)
-    clock = None if timing is None else table.values[:, table.numeric.index(timing)]
+    clock = find_clock(table)
+    clock = clock if clock and clock.tick and clock.column not in kept else None
     return Series(
         table.numbers(kept),
         tuple(names[i] for i in kept),
         signal,
         origin,
-        dt=None if timing is None else _interval(clock, names[timing]),
-        clock=clock,
+        dt=_interval(clock.values * clock.tick) if clock else None,
+        clock=clock.values if clock else None,
         groups=None if grouping is None else filled_down(table.text(grouping)),
         notes=tuple(notes),
     )
 
 
-def _is_axis(name: str) -> bool:
-    """Some recorders call their time X, or X [s]."""
-    return "x" in (words := name_words(name)) and is_clock(" ".join(words - {"x"} | {"t"}))
-
-
-def _interval(clock: Array, name: str) -> float | None:
-    """Seconds between rows. The mean step is exact even where times were rounded."""
-    steps = np.diff(clock)
+def _interval(seconds: Array) -> float | None:
+    """Between rows. The mean step is exact even where times were rounded."""
+    steps = np.diff(seconds)
     steps = steps[steps >= 0]  # the clock may restart with each trial
-    steps = steps[steps <= 10 * steps.mean()] if len(steps) else steps
-    seconds = (
-        float(steps.mean()) * (1e-3 if name_words(name) & {"ms", "msec"} else 1)
-        if len(steps)
-        else 0.0
-    )
-    return seconds or None
+    return (float(steps[steps <= 10 * steps.mean()].mean()) or None) if len(steps) else None

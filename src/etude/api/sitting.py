@@ -15,7 +15,9 @@ from etude.bodies.engine import caught_warnings
 from etude.bodies.pinball import LABEL as LAYOUT
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
+from etude.core.files import write_bytes
 from etude.core.judge import Examiner, Unexamined
+from etude.core.policy import TASK_COPY
 from etude.core.run import Run
 from etude.core.settings import PYTHON
 from etude.core.threads import thread_budget
@@ -42,10 +44,12 @@ class Sitting(ABC):
 
     @staticmethod
     def stored_source(run: Run, plan: Plan, given: TaskSource | None) -> Any:
-        from_file = plan.task.startswith(LAYOUT)
-        return stored_task(
-            plan.task, None if from_file else given, run.policy.definition if from_file else ""
-        )
+        """A task that was read from files goes on as the run's own copy of them has it."""
+        if (copy := run.path / TASK_COPY).is_file():
+            return stored_task(plan.task, None, copy.read_bytes())
+        if plan.task.startswith(LAYOUT):
+            return stored_task(plan.task, None, run.policy.definition)
+        return stored_task(plan.task, given)
 
     @abstractmethod
     def set_up(self, stack: ExitStack) -> None:
@@ -72,12 +76,15 @@ class Sitting(ABC):
     def require_same(self, run: Run) -> None:
         """Refuse to continue a run that was started with other files."""
         require_same(run, self.materials)
-        begun = self.plan.task.startswith(LAYOUT) and run.policy_file.exists()
-        if begun and run.policy.definition.split() != definition_of(self.source).split():
-            raise UsageError(
-                f"{run.path} was started on another layout than {self.source} now holds. Use "
-                "`etude resume`, which takes the run's own copy, or choose another --out."
-            )
+        begun = (run.path / TASK_COPY).is_file() or run.policy_file.is_file()
+        if begun and (given := definition_of(self.source)):
+            kept = definition_of(self.stored_source(run, self.plan, None))
+            if given.split() != kept.split():
+                what = "layout" if isinstance(given, str) else "task or model"
+                raise UsageError(
+                    f"{run.path} was started on another {what} than {self.source} now holds. Use "
+                    "`etude resume`, which takes the run's own copy, or choose another --out."
+                )
 
     def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
         """Says whether there is a result to write."""
@@ -104,6 +111,9 @@ class Sitting(ABC):
         self.check_budget(driver, resuming)
         run.write_config(self.plan.config(self.discrete))
         self.materials.save(run.path)
+        if isinstance(files := definition_of(self.source), bytes):
+            write_bytes(run.path / TASK_COPY, files)
+            inputs = [*inputs, run.path / TASK_COPY]
         run.note_start(self.threads, [*inputs, *self.files])
         return driver
 

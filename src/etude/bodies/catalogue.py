@@ -3,10 +3,12 @@
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from etude.bodies import dmc, myo
@@ -17,18 +19,21 @@ from etude.bodies.gym_mujoco import Ant, HalfCheetah, Hopper, Reacher, Walker2d
 from etude.bodies.layout import Layout
 from etude.bodies.pendulum import Pendulum
 from etude.bodies.pinball import LABEL as LAYOUT
-from etude.bodies.pinball import HardPinball, Pinball, is_layout, pinball_on
+from etude.bodies.pinball import HardPinball, Pinball, pinball_on
 from etude.bodies.plants import PLANTS
 from etude.bodies.playroom import Playroom
 from etude.bodies.rig import LABEL as RIG
 from etude.bodies.rig import Rig, is_rig, no_simulator
 from etude.core.errors import UsageError, unknown
-from etude.core.files import cache_folder, read_toml
+from etude.core.files import PathLike, cache_folder, has_suffix, read_toml
 from etude.core.settings import PYTHON
 from etude.core.task import Task
 
-TaskSource: TypeAlias = str | Callable[..., Any]
-"""A built-in name, a Gymnasium id (also `module:Id`), a .cfg, a BatchedTask class or a factory."""
+TaskSource: TypeAlias = PathLike | Callable[..., Any]
+"""A built-in name, a task file, a Pinball layout, a Gymnasium id (also `module:Id`), a BatchedTask
+class (also `module:Class`) or a factory of environments."""
+OWN = "task "
+"""Begins the name of a task that was read from a task file."""
 
 _MUSCLES = (ArmReach, BaodingP1, BaodingP1Aligned, BaodingP2)
 _MOTORS = (Pendulum, Reacher, Hopper, HalfCheetah, Walker2d, Ant)
@@ -41,13 +46,16 @@ _PRESETS = Path(__file__).parent.parent / "presets"
 
 def task_name(source: TaskSource) -> str:
     """What files call the task. Anything made in Python gets a label that cannot rebuild it."""
-    if is_rig(source):
-        return RIG + Path(str(source)).stem
-    if is_layout(source):
-        return LAYOUT + Path(str(source)).stem
-    if isinstance(source, str):
-        return source
-    if isinstance(source, type) and issubclass(source, Pinball) and source.definition:
+    if has_suffix(source, ".cfg", ".toml", ".xml"):
+        label = LAYOUT if has_suffix(source, ".cfg") else RIG if is_rig(source) else OWN
+        return label + Path(str(source)).stem
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if (
+        isinstance(source, type)
+        and issubclass(source, BatchedTask)
+        and vars(source).get("definition")
+    ):
         return source.name
     if not callable(source):
         raise UsageError(
@@ -60,9 +68,19 @@ def task_name(source: TaskSource) -> str:
 def _batched(source: TaskSource) -> type[BatchedTask] | None:
     if isinstance(source, type) and issubclass(source, BatchedTask):
         return source
-    if is_layout(source):
-        return pinball_on(task_name(source), Layout.read(Path(str(source))).text)
-    return BUILT_IN.get(task_name(source))
+    name = task_name(source)
+    if has_suffix(source, ".cfg"):
+        return pinball_on(name, Layout.read(Path(str(source))).text)
+    if has_suffix(source, ".toml", ".xml") and name.startswith(OWN):
+        from etude.bodies.own.design import design_of
+        from etude.bodies.own.task import task_of
+
+        return task_of(design_of(Path(str(source))), name)
+    module, _, member = name.rpartition(":")
+    if isinstance(source, str) and module and member.isidentifier():
+        found = getattr(import_for_user(module), member, None)
+        return found if isinstance(found, type) and issubclass(found, BatchedTask) else None
+    return BUILT_IN.get(name)
 
 
 def is_batched(source: TaskSource) -> bool:
@@ -85,7 +103,7 @@ def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
     return myo.RECOMMENDED if _is_myo(source) else {}
 
 
-def definition_of(source: TaskSource) -> str:
+def definition_of(source: TaskSource) -> str | bytes:
     return batched.definition if (batched := _batched(source)) else ""
 
 
@@ -141,7 +159,7 @@ def make_task(
 
     from etude.bodies.gym_factory import adapt, factory_for
 
-    factory = factory_for(*_find(source), pictures) if isinstance(source, str) else source
+    factory = source if callable(source) else factory_for(*_find(name), pictures)
     foreign = adapt(name, factory, copies, threads, workers, cut)
     refuse_shared(foreign)
     return foreign
@@ -171,17 +189,17 @@ def _find(name: str) -> tuple[str, str]:
     if env_id not in gymnasium.registry:
         others = sorted(x for x in gymnasium.registry if myo.claims(x) == myo.claims(env_id))
         hint = (
-            "For an environment that another package or file registers, write module:Id. The "
-            "robots fishing and planar-arm are for `etude explore`."
+            "Or give a task file, FILE.toml. For an environment that another package or file "
+            "registers, write module:Id. The robots fishing and planar-arm are for `etude explore`."
         )
         raise unknown("task", env_id, [*BUILT_IN, *others], hint)
     return module, env_id
 
 
-def import_for_user(module: str) -> None:
+def import_for_user(module: str) -> ModuleType:
     """Import a module that the user named, and remember that they did."""
     try:
-        importlib.import_module(module)
+        imported = importlib.import_module(module)
     except (ImportError, TypeError) as error:
         raise UsageError(
             f"Could not import {module!r}: {error}. Install it, or run from its folder."
@@ -190,6 +208,7 @@ def import_for_user(module: str) -> None:
         consent = _consent_file(module)
         consent.parent.mkdir(parents=True, exist_ok=True)
         consent.touch()
+    return imported
 
 
 def _consent_file(module: str) -> Path:
@@ -203,7 +222,7 @@ def _consent_file(module: str) -> Path:
 def stored_task(
     name: str,
     given: TaskSource | None,
-    definition: str = "",
+    definition: str | bytes = "",
     told: str = "This was trained on",
     remedy: str = "give the same name with --task",
 ) -> TaskSource:
@@ -215,8 +234,18 @@ def stored_task(
         return given
     if not name:
         raise UsageError("This policy was imported without a task. Name one with --task.")
+    if isinstance(definition, bytes):
+        from etude.bodies.own.design import design_in
+        from etude.bodies.own.task import task_of
+
+        return task_of(design_in(definition, name), name)
     if definition:
         return pinball_on(name, definition)
+    if name.startswith(OWN):
+        raise UsageError(
+            f"The files of the {name} are in the run that this snapshot was taken from. Use it "
+            "there, or name the task file with --task."
+        )
     if name.startswith(RIG):
         raise no_simulator(name)
     if name.startswith(PYTHON):

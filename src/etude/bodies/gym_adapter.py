@@ -14,6 +14,7 @@ from etude.bodies.engine import column_names, mujoco
 from etude.bodies.gym_group import Group, mujoco_data, time_limit
 from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations, read_parameters
 from etude.bodies.physics import body_signals
+from etude.bodies.views import view_of
 from etude.bodies.workers import Worker
 from etude.core.errors import RenderError, TrainingError, UsageError
 from etude.core.settings import checked
@@ -177,11 +178,5 @@ def _model(env: gymnasium.Env) -> Any:
 
 
 def _view_of_the_body(model: mujoco.MjModel) -> View:
-    """Close enough that the moving parts fill the picture, whatever scenery surrounds them."""
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
-    moving = model.body_weldid[model.geom_bodyid] > 0
-    places, sizes = data.geom_xpos[moving], model.geom_rbound[moving, None]
-    low, high = (places - sizes).min(0), (places + sizes).max(0)
     roams = model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE
-    return View(tuple((low + high) / 2), 1.2 * np.linalg.norm(high - low), 140.0, -20.0, roams)
+    return view_of(model, [model.qpos0], model.body_weldid > 0, roams * int(model.jnt_bodyid[0]))

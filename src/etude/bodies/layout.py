@@ -31,7 +31,7 @@ class Layout:
 
     @classmethod
     def read(cls, path: Path) -> "Layout":
-        return cls.parse(read_text(path, "a layout"), str(path))
+        return cls.parse(read_text(path, "layout"), str(path))
 
     @classmethod
     def parse(cls, text: str, origin: str) -> "Layout":

@@ -1,6 +1,5 @@
 """Pinball (Konidaris and Barto, 2009): nudge a ball among obstacles into a hole."""
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -31,7 +30,9 @@ class Pinball(BatchedTask):
         super().__init__(copies, threads)
         shipped = _SHIPPED / f"{self.name}.cfg"
         self.layout = (
-            Layout.parse(self.definition, self.name) if self.definition else Layout.read(shipped)
+            Layout.parse(str(self.definition), self.name)
+            if self.definition
+            else Layout.read(shipped)
         )
         self.balls = np.zeros((copies, 4))
         self.sunk = np.zeros(copies, bool)
@@ -93,10 +94,6 @@ class HardPinball(Pinball):
     """The same with a smaller ball, in a maze with dead ends."""
 
     name = "pinball-hard"
-
-
-def is_layout(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".cfg"
 
 
 def pinball_on(name: str, text: str) -> type[Pinball]:

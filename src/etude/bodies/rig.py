@@ -1,7 +1,6 @@
 """Rig: a real system with no simulator, declared in a TOML file and known only by its logs."""
 
 import glob
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from etude.core.errors import UsageError, unknown
-from etude.core.files import check_version, read_toml
+from etude.core.files import check_version, has_suffix, read_toml
 from etude.core.settings import checked, spelled
 from etude.core.spaces import Actions, Observations
 from etude.core.task import Step, Task
@@ -29,7 +28,12 @@ TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 def is_rig(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
+    """Any other TOML file that is given as a task is a model's."""
+    if not has_suffix(source, ".toml"):
+        return False
+    table = {key.lower(): x for key, x in read_toml(Path(str(source)), "task").items()}
+    goal = table.get("goal")
+    return "model" not in table and not (isinstance(goal, dict) and "kind" in map(str.lower, goal))
 
 
 def no_simulator(name: str) -> UsageError:
@@ -71,9 +75,9 @@ class Rig(Task):
         self.observations = Observations.vector(list(seen))
         self.actions = Actions.vector(list(limits), *np.transpose(list(limits.values())))
         self.time: str | None = checked("time", table.get("time"), str | None, 0, 0)
-        if (unit := table.get("time_unit", "s")) not in list(TIME_UNITS):
+        if (unit := table.get("time_unit")) not in [None, *TIME_UNITS]:
             raise unknown("time_unit", unit, TIME_UNITS)
-        self.tick = TIME_UNITS[unit]
+        self.tick = TIME_UNITS[unit] if unit else None
         self.patterns = checked("logs", table.get("logs", ()), tuple[str, ...], 0, 0)
         told = {key: table[key] for key in _LEARNER if key in table}
         self.recommended_settings = {"pilco": told | {"trials": None, "vigour": 0.3}}

@@ -1,6 +1,5 @@
 """From what a user gives `explore` to the Robot."""
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -177,7 +176,6 @@ def _function(source: Any) -> Callable[..., Any]:
     if callable(source):
         return source
     module, _, name = source.rpartition(":")
-    import_for_user(module)
-    if not callable(function := getattr(importlib.import_module(module), name, None)):
+    if not callable(function := getattr(import_for_user(module), name, None)):
         raise UsageError(f"The module {module!r} has no function {name!r}.")
     return function

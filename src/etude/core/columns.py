@@ -13,13 +13,13 @@ from etude.numerics.arrays import Array
 if TYPE_CHECKING:
     from etude.core.tables import Table
 
-_CLOCKS = {"time", "times", "timestamp", "seconds", "zeit", "temps", "tiempo", "tempo"}
+_CLOCKS = {"time", "times", "timestamp", "second", "seconds", "zeit", "temps", "tiempo", "tempo"}
 _COUNTERS = {"sample", "frame", "subframe", "point", "index", "row", "step", "percent", "pct", "id"}
 _COUNTERS |= {"phase", "cycle", "stride", "trial", "subject", "participant", "episode", "session"}
 _COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unnamed"}
 _COUNTERS |= {"person", "patient", "animal", "class", "block"}
 _QUALIFIERS = {"s", "sec", "ms", "msec", "gait", "of", "in", "no", "nr", "number", "sub", "stamp"}
-_QUALIFIERS |= {"0"}
+_QUALIFIERS |= {"0", "us", "ns"}
 
 
 def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -> list[int]:
@@ -52,8 +52,10 @@ def name_words(name: str) -> set[str]:
 
 
 def is_clock(name: str) -> bool:
+    """Some recorders call their time X [s]."""
     words = name_words(name) - _QUALIFIERS
-    return bool(words & _CLOCKS) or words == {"t"}
+    timed = words == {"x"} and bool(name_words(name) & {"s", "sec", "ms"})
+    return bool(words & _CLOCKS) or words == {"t"} or timed
 
 
 def keeps_books(name: str) -> bool:

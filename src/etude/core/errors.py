@@ -1,7 +1,7 @@
 """Errors that name their cause and their remedy."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class EtudeError(Exception):
@@ -34,6 +34,12 @@ class StorageError(EtudeError, OSError):
 
 class RenderError(EtudeError, RuntimeError):
     """No picture could be drawn on this machine or of this task."""
+
+
+def few(names: Sequence[str], most: int = 6) -> str:
+    """The first of many names, for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest if names else "none"
 
 
 def unknown(what: str, name: object, choices: Iterable[str], hint: str = "") -> UsageError:

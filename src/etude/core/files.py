@@ -4,8 +4,10 @@ Policies, recordings and checkpoints share one container: a safetensors file who
 `etude` holds a JSON header with the file's `kind` and the `version` of that kind's format.
 """
 
+import difflib
 import json
 import os
+import re
 import tomllib
 import uuid
 from collections.abc import Iterator, Mapping
@@ -16,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import safetensors.numpy
 
-from etude.core.errors import EtudeError, StorageError, UsageError
+from etude.core.errors import EtudeError, StorageError, UsageError, few
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -31,6 +33,7 @@ VERSIONS = {
     "analysis": 1,
     "study": 1,
     "rig": 1,
+    "task": 1,
     "repertoire": 1,
     "asset": 1,
     "segments": 1,
@@ -40,6 +43,13 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _OF_RUNS = tuple(f"{x}.safetensors" for x in ("policy", "trials", "movements"))
 PARTIAL = ".partial"
 MAX_TEXT_BYTES = 2**20
+_TOML_SLIPS = (
+    (r"[\u2018-\u201f]", 'That line has curly quotation marks. Type straight ones: "text".'),
+    (r"\\", "Write paths with forward slashes, as in models/arm.xml."),
+    (r"= *-?\d+,\d", "Write decimals with a point, as in 0.99."),
+    (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
+    (r"", 'Write lines like algo = "sac" and gamma = 0.99, with text in quotation marks.'),
+)
 
 
 @contextmanager
@@ -154,11 +164,33 @@ def check_version(path: Path, kind: str, version: object) -> None:
         )
 
 
+def has_suffix(source: object, *suffixes: str) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in suffixes
+
+
+def require_file(path: Path, what: str) -> None:
+    """Refuse a name that is not a file's, and list those of its kind that there are."""
+    if path.is_file():
+        return
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder, and a {what} is a file. Name one in it.")
+    folder = next(x for x in (*path.parents, Path()) if x.is_dir())
+    alike = [x for x in folder.iterdir() if x.suffix.lower() == path.suffix.lower() or x.is_dir()]
+    alike.sort(key=lambda x: (x.is_dir() == (folder == path.parent), x.name))
+    names = [x.name + "/" * x.is_dir() for x in alike if not x.name.startswith(".")]
+    close = difflib.get_close_matches(path.relative_to(folder).parts[0], names, 1)
+    raise UsageError(
+        f"There is no {what} at {path}.{f' Did you mean {close[0]!r}?' if close else ''} "
+        f"The folder {folder.resolve()} has: {few(names, 30)}."
+    )
+
+
 def read_text(path: Path, what: str) -> str:
     """A short file that a person wrote."""
     try:
+        require_file(path, what)
         if path.stat().st_size > MAX_TEXT_BYTES:
-            raise UsageError(f"{path} is over 1 MB, too large for {what}.")
+            raise UsageError(f"{path} is over 1 MB, too large for a {what}.")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from error
@@ -166,13 +198,15 @@ def read_text(path: Path, what: str) -> str:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, what: str = "settings") -> dict[str, Any]:
+    text = read_text(path, f"{what} file")
     try:
-        return tomllib.loads(read_text(path, "a settings file"))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(
-            f'{path} is not valid TOML: {error}. Write lines like algo = "sac" and gamma = 0.99.'
-        ) from error
+        place = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        remedy = next(x for sign, x in _TOML_SLIPS if re.search(sign, line))
+        raise UsageError(f"{path} is not valid TOML: {error}. {remedy}") from error
 
 
 def cache_folder(name: str) -> Path:

@@ -14,6 +14,9 @@ from etude.core.stages import KINDS, Stage, memory_size, needs_task, run_stages
 from etude.core.task import Task
 from etude.numerics.arrays import Array
 
+TASK_COPY = "inputs/task.zip"
+"""Within a run."""
+
 
 @dataclass(frozen=True, eq=False)
 class Policy:
@@ -30,8 +33,8 @@ class Policy:
     stages: tuple[Stage, ...] = field(repr=False)
     parameters: dict[str, float] = field(default_factory=dict)
     """The task's parameters when the policy was trained."""
-    definition: str = field(default="", repr=False)
-    """The task's own file, if it was read from one."""
+    definition: str | bytes = field(default="", repr=False)
+    """The task's own file, or a zip of its files, if it was read from any."""
 
     @classmethod
     def on(cls, task: Task, stages: Sequence[Stage], parameters: Mapping[str, float]) -> "Policy":
@@ -95,9 +98,13 @@ class Policy:
             "parameters": self.parameters,
             "observations": asdict(self.observations),
             "actions": asdict(self.actions),
-            **({"definition": self.definition} if self.definition else {}),
         }
         arrays: dict[str, Array] = {}
+        if isinstance(self.definition, bytes):
+            if _run_copy(Path(path)) != self.definition:
+                arrays["definition"] = np.frombuffer(self.definition, np.uint8)
+        elif self.definition:
+            header["definition"] = self.definition
         for chain, stages in (("policy", self.stages), ("critic", critic)):
             header[chain] = [
                 {"name": s.name, "kind": s.kind, "settings": s.settings} for s in stages
@@ -116,7 +123,9 @@ class Policy:
                 Actions.from_json(header["actions"]),
                 _stages(header, arrays, "policy"),
                 dict(header["parameters"]),
-                str(header.get("definition", "")),
+                arrays["definition"].tobytes()
+                if "definition" in arrays
+                else _run_copy(path) or str(header.get("definition", "")),
             )
             policy.check()
         return policy
@@ -129,6 +138,13 @@ class Policy:
                     raise ValueError(f"{stage.name}/{name} is not finite")
         nothing = np.zeros(len(self.observations.names), np.float32)
         self.actions.unflatten(self.trace(nothing, self.reset())[0]["action"])
+
+
+def _run_copy(path: Path) -> bytes:
+    """A run's snapshots share one copy of the task's files, whose meshes may be large."""
+    folder = path.absolute().parent
+    copy = folder.parent / TASK_COPY
+    return copy.read_bytes() if folder.name == "snapshots" and copy.is_file() else b""
 
 
 def load_critic(path: PathLike) -> tuple[Stage, ...]:

@@ -102,6 +102,16 @@ def _servo(xp: Namespace, stage: Stage, x: tuple[Array, Array]) -> Array:
     return servo.command(xp, stage.arrays, stage.settings, x[1], joints, joints)
 
 
+def _drive(xp: Namespace, stage: Stage, x: tuple[Array, Array]) -> Array:
+    """From [-1, 1] to `middle`, give or take `reach`, plus whichever observations it `follow`s.
+    Where `squared`, the way up from the lower end is."""
+    arrays, command = stage.arrays, xp.tanh(x[1]) if stage.settings["squash"] else x[1]
+    command = xp.minimum(xp.maximum(command, -1), 1)
+    command = command + arrays["squared"] * (command * command - 1) / 2
+    action = x[0] @ arrays["follow"] + arrays["middle"] + arrays["reach"] * command
+    return xp.minimum(xp.maximum(action, arrays["low"]), arrays["high"])
+
+
 def _options(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> tuple[Array, Array]:
     """A tree of options. Its first column is the skill in control, and the rest the action.
 
@@ -144,6 +154,7 @@ KINDS = {
     "bound": _plain(_bound),
     "aim": _plain(_aim),
     "servo": _plain(_servo)._replace(observes=True),
+    "drive": _plain(_drive)._replace(observes=True),
     "encode": _plain(_encode),
     "decode": _plain(_decode),
     "round": _plain(lambda xp, stage, x: xp.round(x)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, few
 from etude.core.files import PathLike, read_arrays, reading, write_arrays
 from etude.numerics.arrays import Array
 from etude.numerics.factorisation import activations_of
@@ -118,9 +118,3 @@ def companions(path: Path) -> dict[str, Path]:
     """Where the tables and the page of a synergy file go."""
     tables = {x: path.with_suffix(f".{x}.csv") for x in ("weights", "activations", "groups")}
     return tables | {"report": path.with_suffix(".html")}
-
-
-def few(names: Sequence[str], most: int = 6) -> str:
-    """The first of many names, for a message."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest if names else "none"

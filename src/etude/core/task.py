@@ -81,8 +81,8 @@ class View(NamedTuple):
     distance: float
     azimuth: float
     elevation: float
-    follows: bool = False
-    """Keep the first body's place on the floor in the middle."""
+    follows: int = 0
+    """Keep this body's place on the floor in the middle; by its index, with 0 for none."""
 
 
 class Scene(NamedTuple):
@@ -102,6 +102,8 @@ class Task(ABC):
     privileged: tuple[str, ...] = ()
     """Columns that only a critic may see."""
     features: Features | None = None
+    drive: Stage | None = None
+    """A better way from a network's outputs to the actions than scaling them to their range."""
     horizon: int | None = None
     """The most steps in an episode, if known."""
     dt: float | None = None
@@ -114,8 +116,9 @@ class Task(ABC):
     bounds: Array = None
     """Rows of the least and greatest observations, if declared. Some may be infinite."""
     abstractions: Mapping[str, Abstraction] = MappingProxyType({})
-    definition: str = ""
-    """The text of the file that it was read from. Its policies keep this, to rebuild it."""
+    definition: str | bytes = ""
+    """The text of the file that it was read from, or a zip of several. Its policies keep this, to
+    rebuild it."""
     practice_physics: str | None = None
     """What `practise` switches to, in words, if the task has cheaper physics."""
 

@@ -28,7 +28,7 @@ class Camera:
         model.vis.quality.numquads = 1
         self.data = mujoco.MjData(model)
         self.view: Any = scene.camera or -1
-        self.follows = False
+        self.follows = 0
         if isinstance(scene.camera, View):
             self.view = mujoco.MjvCamera()
             view = self.view
@@ -41,9 +41,9 @@ class Camera:
         for name, values in pose.items():
             owner, field = (self.data, _FIELDS[name]) if name in _FIELDS else (self.model, name)
             getattr(owner, field).flat = values
-        if self.follows:
-            self.view.lookat[:2] = self.data.qpos[:2]
         mujoco.mj_fwdPosition(self.model, self.data)
+        if self.follows:
+            self.view.lookat[:2] = self.data.xpos[self.follows, :2]
         self.renderer.update_scene(self.data, self.view)
         return self.renderer.render()
 

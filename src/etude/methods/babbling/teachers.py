@@ -1,6 +1,5 @@
 """Teachers' demonstrations, as users give them."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,6 @@ from etude.core.robot import Demonstrations, Robot
 from etude.numerics.arrays import Array
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-_CLOCK = re.compile(
-    r"(t|time|timestamp|seconds?|frame)([ _]?[(\[]?(s|sec|ms)[)\]]?)?", re.IGNORECASE
-)
 
 
 def checked_demonstration(robot: Robot, parameters: Any, outcome: Any) -> tuple[Array, Array]:
@@ -66,6 +62,7 @@ def from_folder(robot: Robot, folder: Path) -> Demonstrations:
 
 
 def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
+    from etude.core.clocks import find_clock
     from etude.core.tables import Table
 
     assert robot.primitive
@@ -79,11 +76,11 @@ def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
             f"{', '.join(primitive.joints)}."
         )
     curves = table.numbers([table.find(name) for name in primitive.joints])
-    clocks = [i for i, name in enumerate(table.names) if _CLOCK.fullmatch(name)]
-    time = table.numbers(clocks[:1])[:, 0] if clocks else np.arange(len(curves))
-    for row in np.flatnonzero(np.diff(time) < 0)[:1]:
+    time = clock.values if (clock := find_clock(table)) else np.arange(len(curves))
+    for row in np.flatnonzero(~(np.diff(time) >= 0))[:1]:
         raise UsageError(
-            f"Time runs backwards in row {table.line(row + 1)} of {path}. Sort the rows."
+            f"Time runs backwards, or is missing, in row {table.line(row + 1)} of {path}. Sort the "
+            "rows, and give each its time."
         )
     if len(np.unique(time)) <= primitive.points:
         raise UsageError(f"{path} needs rows at more than {primitive.points} different times.")

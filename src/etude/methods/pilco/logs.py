@@ -3,7 +3,6 @@
 A row holds what was observed at its time, and the action that was applied from then on.
 """
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,13 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from etude.bodies.rig import Rig
+from etude.core.clocks import find_clock
 from etude.core.errors import UsageError
 from etude.core.tables import Table
 from etude.methods.pilco.layout import Trial, wrapping
 from etude.numerics.arrays import Array
 from etude.numerics.feedback import shortest
 
-_TIME = re.compile(
-    r"(t|time|timestamp|seconds?)([ _]?[(\[]?(s|sec|ms|us|ns)[)\]]?)?", re.IGNORECASE
-)
 _TRIAL = ("trial", "episode", "run")
 _DROPOUT = 1.75
 """A wait of this many usual waits between rows means that some are missing."""
@@ -32,19 +29,23 @@ class Log:
         self.path, self.rig, self.table = path, rig, Table(path)
         self.notes: list[str] = []
         self.table.refuse_summary()
-        self.columns = [self._clock(), *map(self.table.find, self._names)]
-        values = self.table.numbers(self.columns, gaps=True)
+        if not (found := find_clock(self.table, rig.time)) or not (tick := rig.tick or found.tick):
+            raise UsageError(
+                f"{path} has no column that looks like its time. Name that column in the rig's "
+                'file: time = "NAME", and give its time_unit.'
+            )
+        self.columns = [found.column, *map(self.table.find, self._names)]
+        values = np.column_stack([found.values, self.table.numbers(self.columns[1:], gaps=True)])
         self.rows = np.flatnonzero(np.isfinite(values).all(1))
         self._account_for_gaps(values)
         time, seen, actions = np.split(values[self.rows], [1, 1 + len(periods)], 1)
         self._check_actions(actions)
         self.trials: list[Trial] = []
-        for part in self._parts(time[:, 0] * rig.tick):
-            clock = (time[part, 0] - time[part[0], 0]) * rig.tick
-            self.trials += (
-                found := self._resampled(clock, seen[part], actions[part], periods, part)
-            )
-            if not found:
+        for part in self._parts(time[:, 0] * tick):
+            clock = (time[part, 0] - time[part[0], 0]) * tick
+            trials = self._resampled(clock, seen[part], actions[part], periods, part)
+            self.trials += trials
+            if not trials:
                 line = self.table.line(self.rows[part[0]])
                 self.notes.append(f"The trial from row {line} of {path} is too short to use.")
         if not self.trials:
@@ -57,17 +58,6 @@ class Log:
     def _place(self, row: Any, column: Any) -> str:
         name = self.table.names[self.columns[column]]
         return f"column {name!r} of {self.path}, row {self.table.line(row)}"
-
-    def _clock(self) -> int:
-        if self.rig.time:
-            return self.table.find(self.rig.time)
-        found = [i for i, name in enumerate(self.table.names) if _TIME.fullmatch(name)]
-        if len(found) != 1:
-            raise UsageError(
-                f"{self.path} has {len(found) or 'no'} columns that look like its time. Name that "
-                'column in the rig\'s file: time = "NAME".'
-            )
-        return found[0]
 
     def _account_for_gaps(self, values: Array) -> None:
         if missing := len(values) - len(self.rows):

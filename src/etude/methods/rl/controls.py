@@ -45,6 +45,23 @@ class Controls:
         )
 
 
+class DriveControls(Controls):
+    """One output for each actuator, through the task's own `drive`."""
+
+    def __init__(self, task: Task, squash: bool, drive: Stage) -> None:
+        super().__init__(task, squash)
+        self.drive = drive._replace(settings={"squash": squash})
+
+    def stages(self, progress: float | None) -> list[Stage]:
+        return [self.drive]
+
+    def commands(self, action: Array, seen: Array, progress: float | None) -> Array:
+        arrays = self.drive.arrays
+        share = (action - seen @ arrays["follow"] - arrays["middle"]) / arrays["reach"]
+        share = share.clip(-1, 1)
+        return np.where(arrays["squared"], np.sqrt(2 * share + 2) - 1, share)
+
+
 class SynergyControls(Controls):
     """One output for each synergy; then any residual ones, which open as `progress` grows."""
 
@@ -128,4 +145,6 @@ def controls_for(
         return SynergyControls(task, squash, materials.actions, settings)
     if materials.controller:
         return ServoControls(task, squash, materials.controller)
+    if task.drive and settings.features == "derived" and not materials.projection:
+        return DriveControls(task, squash, task.drive)
     return Controls(task, squash)

@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
-import polars as pl
 
-from etude.core.columns import chosen_columns, filled_down, is_clock, keeps_books, name_words
+from etude.core.clocks import find_clock
+from etude.core.columns import chosen_columns, filled_down, keeps_books, name_words
 from etude.core.errors import UsageError
 from etude.core.tables import Table
 from etude.methods.skills.takes import Take, bridged
@@ -84,25 +83,10 @@ class Sheet:
         return np.isin(cells, ("1", "1.0", "1,0", "true"))
 
     def _clock(self) -> tuple[int, Array]:
-        """A column called time; or else the first that is named like a clock, and runs like one."""
-        likely = [i for i, x in enumerate(self.names) if is_clock(x)]
-        likely.sort(key=lambda i: self.folded[i] != "time")
-        for i in (*likely, *(i for i, x in enumerate(self.folded) if x == "frame")):
-            if i in self.table.numeric:
-                waits = np.diff(self.table.values[:, self.table.numeric.index(i)])
-                if self.folded[i] == "time" or np.sum(waits < 0) < 0.2 * len(waits) < np.sum(
-                    waits > 0
-                ):
-                    return i, self._read([i])[:, 0]
-                continue
-            with suppress(pl.exceptions.PolarsError):
-                stamps = (
-                    pl.Series(self.table.text(i), dtype=pl.String)
-                    .str.to_datetime(time_zone="UTC")
-                    .dt.epoch("us")
-                )
-                return i, (stamps - stamps[0]).to_numpy() / 1e6
-        return -1, None
+        if not (clock := find_clock(self.table)):
+            return -1, None
+        name = self.names[clock.column]
+        return clock.column, bridged(clock.values[:, None], [name], self.file, self.notes)[:, 0]
 
     def _restarts(self, clock: int, time: Array) -> Array:
         """The rows at which an episode column changes, or time restarts or leaps."""

@@ -1,0 +1,100 @@
+"""Loading a user's MJCF, and finding its parts by name."""
+
+import fnmatch
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from etude.bodies.engine import caught_warnings, mujoco
+from etude.core.errors import UsageError, unknown
+from etude.core.files import require_file
+
+MARKERS = {"etude.point": (0.15, 0.35, 0.9, 1), "etude.target": (0.1, 0.7, 0.3, 0.6)}
+"""Sites that are added to every model, to show a goal in pictures, and their colours."""
+_COUNTS = {"joint": "njnt", "actuator": "nu", "key": "nkey", "equality": "neq"}
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        with caught_warnings(), warnings.catch_warnings(action="ignore"):
+            yield
+    except (ValueError, mujoco.FatalError) as error:
+        reason = " ".join(str(error).split())
+        remedy = _length_ranges(path) if "engthrange" in reason else "Mend the model."
+        raise UsageError(
+            f"MuJoCo {mujoco.__version__} rejects {path}: {reason.rstrip('.')}. {remedy}"
+        ) from error
+
+
+def model_files(path: Path) -> list[Path]:
+    """The model's own file, and all that it includes or names."""
+    require_file(path, "model")
+    with _explained(path):
+        mujoco.MjSpec.from_file(str(path))
+        named = map(Path, mujoco.mju_getXMLDependencies(str(path)))
+    return [path, *sorted(x for x in named if x.is_file())]
+
+
+def load_model(path: Path) -> mujoco.MjModel:
+    with _explained(path):
+        spec = mujoco.MjSpec.from_file(str(path))
+        spec.compiler.fusestatic = False
+        for name, colour in MARKERS.items():
+            spec.worldbody.add_site(name=name, size=[1e-6] * 3, rgba=colour, group=0)
+        model = spec.compile()
+    if not model.nu:
+        raise UsageError(f"{path} has no actuators, so nothing can move it. Add an <actuator>.")
+    if getattr(model, "nactuator", model.nu) != model.nu:
+        raise UsageError(f"{path} has actuators with several controls, or none. Give each one.")
+    return model
+
+
+def _length_ranges(path: Path) -> str:
+    """MuJoCo finds a muscle's by pulling on it, which can fail. The joints' limits also tell."""
+    remedy = "Give each muscle a lengthrange."
+    try:
+        spec = mujoco.MjSpec.from_file(str(path))
+        for actuator in spec.actuators:
+            actuator.lengthrange = [0, 1]
+        data, lengths = mujoco.MjData(model := spec.compile()), []
+    except ValueError:
+        return remedy
+    if model.nq != model.njnt or not model.jnt_limited.all():
+        return remedy
+    shares = np.random.default_rng(0).uniform(-0.1, 1.1, (1000, model.nq)).clip(0, 1)
+    for data.qpos in model.jnt_range[:, 0] + shares * np.ptp(model.jnt_range, axis=1):
+        mujoco.mj_fwdPosition(model, data)
+        lengths.append(data.actuator_length.copy())
+    spans = zip(names_of(model, "actuator"), np.min(lengths, 0), np.max(lengths, 0), strict=True)
+    listed = ", ".join(f'{name} "{low:.4g} {high:.4g}"' for name, low, high in spans)
+    return f"{remedy} Within the joints' limits they are: {listed}."
+
+
+def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
+    """Of each body, joint, site and so on. One without a name is called like joint3."""
+    count = getattr(model, _COUNTS.get(kind, f"n{kind}"))
+    return [getattr(model, kind)(i).name or f"{kind}{i}" for i in range(count)]
+
+
+def matching(names: Sequence[str], patterns: Sequence[str], what: str) -> list[int]:
+    """Where each of the patterns is among the names; * matches any text."""
+    found = []
+    for pattern in patterns:
+        exact = [i for i, x in enumerate(names) if x == pattern]
+        wanted = pattern.casefold()
+        loose = [i for i, x in enumerate(names) if fnmatch.fnmatchcase(x.casefold(), wanted)]
+        if not (exact or loose):
+            raise unknown(what, pattern, (x for x in names if x not in MARKERS))
+        found += exact or loose
+    return list(dict.fromkeys(found))
+
+
+def index_of(model: mujoco.MjModel, kind: str, name: str) -> int:
+    found = matching(names_of(model, kind), [name], "keyframe" if kind == "key" else kind)
+    if len(found) > 1:
+        raise UsageError(f"{name!r} fits more than one {kind}. Give the exact name.")
+    return found[0]

@@ -1,0 +1,264 @@
+"""ModelTask: a user's model as a task."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from etude.bodies.engine import mujoco
+from etude.bodies.own.advice import recommended_for
+from etude.bodies.own.body import FREE, HINGE, SLIDE
+from etude.bodies.own.design import Design, design_of
+from etude.bodies.own.drive import drive_for
+from etude.bodies.own.models import MARKERS
+from etude.bodies.own.spaces import PointSpace
+from etude.bodies.own.variation import vary
+from etude.bodies.physics import MujocoTask
+from etude.core.errors import UsageError
+from etude.core.spaces import Observations
+from etude.core.stages import Stage
+from etude.core.task import Scene, Signal
+from etude.numerics.arrays import Array
+
+_STIR = 0.01
+"""A start that is not random is disturbed by up to this share of each joint's range."""
+
+
+class ModelTask(MujocoTask):
+    """A MuJoCo model as a task. A subclass names its `file`, and may replace any of `reward`,
+    `terminated`, `score`, `observe` and `start`.
+
+    `qpos`, `qvel`, `act`, `target` and the fields of `batch`, as in `batch.site("tip").xpos`, have
+    a row for each copy.
+    """
+
+    file: ClassVar[str | Path]
+    """A task file, or a model alone. It is sought beside the class's module, and then from here."""
+    design: ClassVar[Design]
+    declared_terms: ClassVar = {"miss": "The distance from the goal's target, in tolerances."}
+
+    def __init_subclass__(cls) -> None:
+        if "file" in vars(cls):
+            module = getattr(inspect.getmodule(cls), "__file__", None)
+            beside = Path(module or "x").parent / cls.file
+            cls.design = design_of(beside if beside.exists() else Path(cls.file))
+        if "design" in vars(cls):
+            design, own = cls.design, vars(cls)
+            cls.substeps, cls.horizon = design.substeps, own.get("horizon", design.horizon)
+            cls.declared = design.declared | dict(cls.declared)
+            cls.recommended = recommended_for(design) | dict(own.get("recommended", {}))
+            cls.declared_terms = (
+                cls.declared_terms if design.goal else own.get("declared_terms", {})
+            )
+        if hasattr(cls, "design"):
+            cls.scored = cls.design.goal is not None or cls.score is not ModelTask.score
+
+    def __init__(self, copies: int, threads: int = 1) -> None:
+        if not hasattr(self, "design"):
+            raise UsageError('A ModelTask needs a line such as file = "task.toml".')
+        design = self.design
+        if not design.goal and type(self).reward is ModelTask.reward:
+            raise UsageError(
+                f"The task of {design.model_name} has no goal. Write a task file with a table "
+                '[goal], and a line such as kind = "reach"; or a reward, in Python.'
+            )
+        self.goal, self.body, self.name = design.goal, design.body, type(self).__name__
+        if design.sensors or not self.definition:  # a subclass may read any of them
+            self.refresh_stage = max(1, design.model.sensor_needstage.max(initial=2))
+        self.persistent = bool(design.model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
+        super().__init__(copies, threads)
+        self.act = self.batch.bind("act")
+        self.target = self.state["target"] = np.zeros((copies, self.goal.size if self.goal else 0))
+        self.tally = self.state["tally"] = np.zeros((copies, 3))
+        self.draws = {x: np.zeros((copies, len(x.parts))) for x in design.variations}
+        self.state |= {f"drawn.{x.name}": rows for x, rows in self.draws.items()}
+        self.drawn = tuple(f"drawn.{x.name}" for x in self.draws)
+        self._choose_observations()
+
+    def load_model(self) -> mujoco.MjModel:
+        return self.design.model
+
+    def action_range(self) -> tuple[Array, Array]:
+        low, high = self.body.action_range
+        return low, high
+
+    def excitation(self, action: Array) -> Array:
+        return (self.actions.scaled(action) + 1) / 2
+
+    def _choose_observations(self) -> None:
+        """An endless hinge shows no angle, and a travelling body no place on the floor."""
+        model, body, positions = self.model, self.body, self.names("qpos")
+        wide = (body.kind == HINGE) & (body.high - body.low > np.pi + 0.01)
+        self._angles, unseen = body.address[wide], [*body.address[body.turns]]
+        if self.design.keys.kind == "velocity":
+            level = np.abs(model.jnt_axis[model.dof_jntid, 2]) < 0.5
+            unseen += [
+                *body.address[np.isinf(body.high) & body.moved & level & (body.kind == SLIDE)]
+            ]
+            free = body.address[body.floating & (body.kind == FREE)]
+            unseen += [*free, *free + 1]
+        self._seen = np.setdiff1d(np.arange(model.nq), unseen)
+        sensors = [model.sensor(i) for i in self.design.sensors]
+        self._sensed = [x.adr[0] + k for x in sensors for k in range(x.dim[0])]
+        self._names = [
+            *(positions[i] for i in self._seen),
+            *(f"{wave}.{body.names[i]}" for wave in ("cos", "sin") for i in np.flatnonzero(wide)),
+            *self.names("qvel"),
+            *self.names("act"),
+            *(f"sensor.{x.name or x.id}.{k}" for x in sensors for k in range(x.dim[0])),
+            *(self.goal.names if self.goal else ()),
+        ]
+
+    @cached_property
+    def observations(self) -> Observations:  # type: ignore[override]
+        """A batch keeps a field up to date only once it has been asked for, so ask for all now."""
+        with np.errstate(all="ignore"):
+            if self.goal:
+                self.goal.begun(self, np.arange(0))
+            blocks, idle = self.observe(), np.zeros((self.copies, self.model.nu))
+            judged = {"reward": self.reward(idle), "terminated": self.terminated()}
+            for name, values in (judged | {"score": self.score()}).items():
+                if np.shape(values) != (self.copies,):
+                    raise UsageError(
+                        f"{name} must give an array with a number for each copy, of shape "
+                        f"({self.copies},), and gave shape {np.shape(values)}."
+                    )
+            if not isinstance(blocks, list) or any(np.ndim(x) != 2 for x in blocks):
+                raise UsageError("observe must give a list of arrays of shape (copies, columns).")
+            usual, rows = np.hstack(ModelTask.observe(self)), np.hstack(blocks)
+        self.batch.forward()
+        width = rows.shape[1] - len(self.privileged)
+        kept = np.array_equal(rows[:, : usual.shape[1]], usual, equal_nan=True)
+        names = self._names if kept else []
+        return Observations.vector(names + [f"own.{i}" for i in range(width - len(names))])
+
+    @cached_property
+    def drive(self) -> Stage | None:  # type: ignore[override]
+        return drive_for(self.body, self.observations.names, self.dt)
+
+    def reset(self, seeds: Sequence[int]) -> Array:
+        _ = self.observations
+        return super().reset(seeds)
+
+    def begin(self, copies: Array) -> None:
+        for variation, rows in self.draws.items():
+            rows[copies] = [variation.draw(self.generators[i], self.parameters) for i in copies]
+        if self.draws:
+            vary(self.batch, self.draws, copies)
+        self.tally[copies] = 0
+        super().begin(copies)
+        if self.goal:
+            self.goal.begun(self, copies)
+
+    def start(self, copy: int, rng: np.random.Generator) -> None:
+        """Write one copy's starting state, and draw its target."""
+        body, model, starts = self.body, self.model, self.design.starts
+        if starts is not None:
+            self.qpos[copy] = starts[rng.integers(len(starts))]
+        else:
+            self.qpos[copy], stirred = body.rest, body.own & body.scalar & np.isfinite(body.high)
+            low, high, places = body.low[stirred], body.high[stirred], body.address[stirred]
+            shift = _STIR * np.minimum(high - low, 2) * rng.uniform(-1, 1, len(places))
+            self.qpos[copy, places] += shift
+            if body.keyframe is not None:
+                self.qvel[copy] = model.key_qvel[body.keyframe]
+                self.act[copy] = model.key_act[body.keyframe]
+        if self.goal:
+            self.goal.start(self, copy, rng)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        _ = self.observations
+        super().restore(state)
+        if self.draws:
+            vary(self.batch, self.draws, np.arange(self.copies))
+        self.settle(np.arange(self.copies))
+
+    def advance(self, action: Array) -> Array:
+        diverged = super().advance(action)
+        if self.goal:
+            self.goal.follow(self)
+        return diverged
+
+    def observe(self) -> list[Array]:
+        """Blocks of columns. Add to these, or give others."""
+        angles = self.qpos[:, self._angles]
+        blocks = [self.qpos[:, self._seen], np.cos(angles), np.sin(angles), self.qvel, self.act]
+        blocks += [self.batch.sensordata[:, self._sensed]] if self._sensed else []
+        return blocks + (self.goal.observe(self) if self.goal else [])
+
+    def miss(self) -> Array:
+        """How far each copy is from its goal's target, in tolerances."""
+        return self.goal.miss(self) if self.goal else np.zeros(self.copies)
+
+    def reward(self, action: Array) -> Array:
+        """For each copy, of the step that it has just taken under its row of `action`."""
+        assert self.goal
+        self.terms["miss"] = miss = self.miss()
+        return self.goal.reward(miss) - self._effort @ np.square(action.T)
+
+    @cached_property
+    def _effort(self) -> Array:
+        """The cost of each action's square. A servo's target is no effort."""
+        costs = [{"muscle": 0.1, "motor": 0.02}.get(x, 0) for x in self.body.actuators]
+        return np.array(costs) / np.abs(self.body.action_range).max(0) ** 2 / len(costs)
+
+    def terminated(self) -> Array:
+        """A free-standing body ends its episode by falling."""
+        top, root = self.design.keys.top, self.body.root
+        fallen = np.zeros(self.copies, bool)
+        if root and self.model.opt.gravity.any():
+            upright = self.batch.xmat[:, root, 6:] @ self._up
+            fallen |= upright < np.cos(np.radians(top.fall_tilt))
+        if root and top.fall_height is not None:
+            fallen |= self.batch.xpos[:, root, 2] < top.fall_height
+        return fallen
+
+    @cached_property
+    def _up(self) -> Array:
+        """In the root's own frame, as the body starts."""
+        return self.body.posed(self.body.rest).xmat[self.body.root, 6:].copy()
+
+    def score(self) -> Array:
+        """From 0 to 1 for each copy, were its episode to end now."""
+        if not self.goal:
+            return np.zeros(self.copies)
+        return self.goal.score(self) * (~self.terminated() | (self.design.keys.kind == "track"))
+
+    def conditions(self) -> dict[str, Array]:
+        drawn = {x.name: rows.mean(1) for x, rows in self.draws.items()}
+        return drawn | (self.goal.conditions(self) if self.goal else {})
+
+    def signals(self, action: Array) -> dict[str, Signal]:
+        signals, goal = super().signals(action), self.goal
+        if goal and isinstance(goal.space, PointSpace):
+            signals["point"] = Signal("xyz", goal.space.point.place(self.batch))
+        if goal:
+            labels = goal.space.labels if goal.space else ["speed"]
+            signals["goal"] = Signal(labels, goal.aim(self).copy())
+        return signals
+
+    def scene(self) -> Scene:
+        return Scene(self.model, self.design.view)
+
+    def appearance(self) -> dict[str, Array]:
+        fields = {field for x in self.draws for field in x.fields if "." not in field}
+        shown = {x: self.batch.expand(x)[0].copy() for x in fields}
+        if self.goal and isinstance(space := self.goal.space, PointSpace):
+            markers = [self.model.site(name).id for name in MARKERS]
+            places = space.point.place(self.batch)[0], self.goal.aim(self)[0]
+            for field, values in (
+                ("site_pos", places),
+                ("site_size", np.array([[0.4], [1]]) * space.tolerance),
+            ):
+                shown.setdefault(field, getattr(self.model, field).copy())[markers] = values
+            shown["site_sameframe"] = 0 * self.model.site_sameframe
+        return shown
+
+
+def task_of(design: Design, name: str) -> type[ModelTask]:
+    """The class for a task file. Its policies keep the design's files, and can rebuild it."""
+    members: Mapping[str, Any] = {"design": design, "definition": design.archive, "name": name}
+    return type(name, (ModelTask,), dict(members))

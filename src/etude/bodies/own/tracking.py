@@ -1,0 +1,162 @@
+"""The goal of following a recorded motion."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from etude.bodies.own.body import Body
+from etude.bodies.own.goals import Goal
+from etude.bodies.own.keys import TrackKeys
+from etude.bodies.own.spaces import JointSpace, PointSpace, Space
+from etude.core.columns import keeps_books
+from etude.core.errors import UsageError
+from etude.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from etude.bodies.own.task import ModelTask
+    from etude.core.tables import Table
+
+_AHEAD = (0.05, 0.2)
+"""The policy is shown how the motion goes on for these seconds."""
+_LONGEST = 10.0
+"""Of a longer motion, an episode is a random stretch of so many seconds."""
+_PREFIXES = ("", "qpos.", "position.", "point.", "target.")
+
+
+class Track(Goal):
+    """A target is the time in the motion at which an episode begins. It begins on the motion, and
+    scores the share of its steps that end within the tolerance."""
+
+    size = 1
+    space: Space
+
+    def __init__(self, body: Body, keys: TrackKeys, path: Path) -> None:
+        from etude.core.tables import Table
+
+        self.file, table = path.name, Table(path)
+        table.refuse_summary()
+        if keys.site:
+            self.space = PointSpace(body, body.point(keys.site, keys.offset), keys.tolerance)
+            columns = self._axes(table, keys.site)
+            self.motion = self._points(table, columns)
+        else:
+            columns = self._columns(table, [body.names[i] for i in np.flatnonzero(body.scalar)])
+            self.space = space = JointSpace(
+                body, self._joints(body, table, columns), keys.tolerance
+            )
+            self.motion = space.checked(table.numbers([*columns.values()]), keys.degrees, str(path))
+            self.motion[:, space.turns] = np.unwrap(self.motion[:, space.turns], axis=0)
+        self.time = _times(table, keys.rate)
+        self.dofs, self.timing = self.space.dofs, (0.02, min(float(self.time[-1]), _LONGEST))
+        ahead = [f"in{1000 * t:.0f}ms.{x}" for t in _AHEAD for x in self.space.labels]
+        self.names = self.space.names + ahead
+        others = (x for i, x in enumerate(table.names) if x and i not in columns.values())
+        if left := [x for x in others if not keeps_books(x) and x.lower() != "t"]:
+            self.notes = (f"Columns of {path.name} that are not tracked: {', '.join(left)}.",)
+
+    def _columns(self, table: "Table", names: list[str]) -> dict[str, int]:
+        folded = [x.casefold() for x in table.names]
+        forms = ((name, (prefix + name).casefold()) for prefix in _PREFIXES[::-1] for name in names)
+        found = {name: table.find(form) for name, form in forms if form in folded}
+        return {name: found[name] for name in names if name in found}
+
+    def _joints(self, body: Body, table: "Table", columns: dict[str, int]) -> Array:
+        joints = [body.names[i] for i in np.flatnonzero(body.own & body.scalar)]
+        for name in columns.keys() - set(joints):
+            del columns[name]
+        if not columns:
+            raise UsageError(
+                f"{table.path} has the columns {', '.join(filter(None, table.names))}, and none "
+                f"is named after a joint: {', '.join(joints)}. To track x, y and z, name a site."
+            )
+        return np.array([body.names.index(name) for name in columns])
+
+    def _axes(self, table: "Table", site: str) -> dict[str, int]:
+        named = self._columns(table, [f"{site}{mark}{x}" for mark in "._" for x in "xyz"])
+        return self._columns(table, [*"xyz"]) | {name[-1]: i for name, i in named.items()}
+
+    def _points(self, table: "Table", columns: dict[str, int]) -> Array:
+        """An axis along which the point cannot move needs no column."""
+        places, tolerance = self.space.places, self.space.tolerance
+        motion = np.tile(places.mean(0), (len(table.values), 1))
+        for k, axis in enumerate("xyz"):
+            if axis in columns or np.ptp(places[:, k]) > tolerance:
+                motion[:, k] = table.numbers([columns.get(axis) or table.find(axis)])[:, 0]
+        some = np.arange(0, len(motion), 1 + len(motion) // 500)
+        gaps = np.linalg.norm(motion[some, None] - places, axis=-1).min(1)
+        if gaps.max() > 0.15 * np.linalg.norm(np.ptp(places, axis=0)) and not self.space.body.root:
+            row, spans = some[gaps.argmax()], np.array([places.min(0), places.max(0)]).T.round(3)
+            raise UsageError(
+                f"row {table.line(row)} of {table.path} is {gaps.max():.3g} m beyond reach. Give "
+                f"metres in the model's own frame, where x, y and z span {spans.tolist()}."
+            )
+        return motion
+
+    def _at(self, time: Array) -> Array:
+        return np.column_stack([np.interp(time, self.time, x) for x in self.motion.T])
+
+    def _now(self, task: "ModelTask") -> Array:
+        return task.target[:, 0] + task.tally[:, 0] * task.dt
+
+    def aim(self, task: "ModelTask") -> Array:
+        return self._at(self._now(task))
+
+    def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:
+        time = rng.uniform(0, max(0, self.time[-1] - task.horizon * task.dt))
+        task.target[copy], (first, second) = time, self._at(time + np.array([0, task.dt]))
+        if task.design.keys.top.start is not None:
+            return
+        if isinstance(space := self.space, JointSpace):
+            task.qpos[copy, space.addresses] = first + 0.3 * space.tolerance * rng.uniform(
+                -1, 1, len(first)
+            ) / np.sqrt(len(first))
+            task.qvel[copy, space.joints] = (second - first) / task.dt
+        else:
+            nearest = np.argsort(np.linalg.norm(space.places - first, axis=1))[:4]
+            task.qpos[copy] = space.postures.qpos[rng.choice(nearest)]
+
+    def follow(self, task: "ModelTask") -> None:
+        task.tally[:, 0] += 1
+        task.tally[:, 1] += self.miss(task) < 1
+
+    def observe(self, task: "ModelTask") -> list[Array]:
+        now, aim = self._now(task), self.aim(task)
+        return [*self.space.observe(task, aim), *(self._at(now + t) - aim for t in _AHEAD)]
+
+    def miss(self, task: "ModelTask") -> Array:
+        return self.space.miss(task, self.aim(task))
+
+    def score(self, task: "ModelTask") -> Array:
+        return task.tally[:, 1] / task.horizon
+
+    def conditions(self, task: "ModelTask") -> dict[str, Array]:
+        return {"seconds into the motion": task.target[:, 0]}
+
+    def describe(self) -> str:
+        return f"keep {self.space.describe()} of the {self.time[-1]:.3g} s of {self.file}"
+
+
+def _times(table: "Table", rate: float | None) -> Array:
+    from etude.core.clocks import find_clock
+
+    if len(table.values) < 2:
+        raise UsageError(f"{table.path} has one row, and a motion needs two or more.")
+    if rate:
+        return np.arange(len(table.values)) / rate
+    if not (clock := find_clock(table)) or not clock.tick:
+        raise UsageError(
+            f"{table.path} has no column of time. Add one, or a line such as rate = 100."
+        )
+    times = (clock.values - clock.values[0]) * clock.tick
+    for row in np.flatnonzero(~(np.diff(times) > 0))[:1]:
+        raise UsageError(
+            f"the time does not go forward in row {table.line(row + 1)} of {table.path}. Keep one "
+            "movement, in order of time."
+        )
+    if np.median(np.diff(times)) >= 1 and len(times) > 20:
+        raise UsageError(
+            f"the rows of {table.path} are a second or more apart, so its time may be in another "
+            'unit. Head that column "time (ms)", or give the rows a second as rate.'
+        )
+    return times

@@ -1,0 +1,56 @@
+"""The column of a user's table that has its time."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from etude.core.columns import is_clock, name_words
+from etude.core.tables import Table
+from etude.numerics.arrays import Array
+
+_UNITS = {1e-3: {"ms", "msec", "milliseconds"}, 1e-6: {"us", "usec"}, 1e-9: {"ns"}}
+
+
+class Clock(NamedTuple):
+    column: int
+    values: Array
+    """In its own unit, with NaN for a gap. Dates and times of day count seconds from the first."""
+    tick: float | None
+    """Seconds in that unit, as the header has it. A count of frames has none."""
+
+
+def find_clock(table: Table, name: str | None = None) -> Clock | None:
+    """The column of that name, or called time; or else the first that is named like a clock and
+    runs like one."""
+    folded = [x.casefold() for x in table.names]
+    likely = sorted(
+        (i for i, x in enumerate(table.names) if is_clock(x)), key=lambda i: folded[i] != "time"
+    )
+    frames = [i for i, x in enumerate(folded) if x == "frame"]
+    for i in [table.find(name)] if name else likely + frames:
+        certain = bool(name) or folded[i] == "time"
+        if i not in table.numeric and (stamps := _stamps(table, i)) is not None:
+            return Clock(i, stamps, 1.0)
+        if certain or (i in table.numeric and _runs(table.values[:, table.numeric.index(i)])):
+            heading = name_words(" ".join(row[i] for row in table.grid.top[: table.first]))
+            tick = next((x for x, words in _UNITS.items() if words & heading), 1.0)
+            return Clock(i, table.numbers([i], gaps=True)[:, 0], None if i in frames else tick)
+    return None
+
+
+def _runs(values: Array) -> bool:
+    waits = np.diff(values)
+    return bool(np.sum(waits < 0) < 0.2 * len(waits) < np.sum(waits > 0))
+
+
+def _stamps(table: Table, column: int) -> Array:
+    cells = pl.Series(table.text(column), dtype=pl.String).replace("", None).str
+    for read in (
+        lambda: cells.to_datetime(time_zone="UTC").dt.epoch("ns"),
+        lambda: cells.to_time("%H:%M:%S%.f").cast(pl.Int64),
+    ):
+        with suppress(pl.exceptions.PolarsError):
+            return ((stamps := read()) - stamps.drop_nulls().first()).to_numpy() / 1e9
+    return None
