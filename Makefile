@@ -27,7 +27,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,myo,dmc,cluster]'
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,myo,dmc,cluster,onnx,minari,tensorboard]'
 	touch $@
 
 .peers/installed: benchmarks/peer-requirements.txt

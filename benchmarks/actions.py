@@ -15,6 +15,7 @@ from muscles import KEPT
 
 import etude
 from etude.reports import study_page
+from etude.reports.drawing import rendered
 from etude.studies.pools import ClusterPool, LocalPool, dispatch
 
 ETUDE = [sys.executable, "-m", "etude"]
@@ -98,12 +99,12 @@ def pictures():
     summary = json.loads((KEPT / "action-spaces/study.json").read_text())
     methods, tasks = study_page.drawn_methods(summary), summary["tasks"]
     maps = [(t, m, x["landscape"]) for t in tasks for m, x in tasks[t]["methods"].items()]
-    for name, svg in (
+    for name, figure in (
         ("spaces", study_page.curves(summary, methods)),
         ("gradients", study_page.accuracy(summary, methods)),
         ("landscapes", study_page.landscapes(maps, 3)),
     ):
-        (HERE.parent / f"docs/pictures/action-{name}.svg").write_text(svg)
+        (HERE.parent / f"docs/pictures/action-{name}.svg").write_bytes(rendered(figure, "svg"))
 
 
 def scale_out():

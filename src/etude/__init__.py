@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from etude.api.acquiring import rooms as rooms
     from etude.api.analysing import synergies as synergies
     from etude.api.chaining import chain as chain
+    from etude.api.checking import check as check
     from etude.api.diagnosing import analyze as analyze
     from etude.api.exploring import Explorer as Explorer
     from etude.api.exploring import explore as explore
+    from etude.api.exporting import export as export
     from etude.api.importing import import_ as import_
     from etude.api.listing import tasks as tasks
     from etude.api.loading import load as load
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from etude.api.segmenting import segment as segment
     from etude.api.showing import report as report
     from etude.api.showing import video as video
+    from etude.api.showing import view as view
     from etude.api.training import distill as distill
     from etude.api.training import resume as resume
     from etude.api.training import train as train
@@ -40,6 +43,9 @@ _HOMES = {
     "synergies": "api.analysing",
     "analyze": "api.diagnosing",
     "chain": "api.chaining",
+    "check": "api.checking",
+    "export": "api.exporting",
+    "view": "api.showing",
     "segment": "api.segmenting",
     "rooms": "api.acquiring",
     "study": "studies.study",

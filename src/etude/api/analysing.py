@@ -21,6 +21,7 @@ from etude.core.run import Run
 from etude.core.settings import RunSettings
 from etude.core.synergies import Synergies
 from etude.core.threads import thread_budget
+from etude.reports import plates
 
 if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
@@ -37,6 +38,7 @@ def synergies(
     columns: Sequence[str] | None = None,
     out: PathLike | None = None,
     report: bool = True,
+    figures: str | None = None,
     compare: SignalSource | None = None,
     electrodes: PathLike | None = None,
     snapshots: bool = False,
@@ -65,6 +67,7 @@ def synergies(
         columns: Only these; * matches any text.
         out: The synergy file. Its tables and page go beside it.
         report: Write that page.
+        figures: Also save each of the page's figures, as pdf or svg, with its numbers as CSV.
         compare: Another source, to measure likeness with.
         electrodes: For that, a table that maps each electrode to the model's muscles.
         snapshots: Follow the synergies through a run's snapshots.
@@ -84,6 +87,7 @@ def synergies(
     table = TableOptions(by=by, sheet=sheet, raw=raw, rate=rate, cycles=cycles)
     columns = [columns] if isinstance(columns, str) else list(columns or ())
     inputs = (source, compare, electrodes, cycles)
+    drawn = plates.checked_kind(figures, out and report)
     destination = Destination(Path(out), report, inputs) if out is not None else None
     held, other = opened(source), None if compare is None else opened(compare)
     stored = held if isinstance(held, Synergies) else None
@@ -133,7 +137,8 @@ def synergies(
             likeness = compared(found, series, fitted, *their_side, mapping, recipe)
             found = replace(found, findings=found.findings | {"comparison": likeness})
     if destination:
-        destination.write(found, None if stored else series)
+        with plates.saved_beside(destination.beside["report"], drawn):
+            destination.write(found, None if stored else series)
     return found
 
 

@@ -26,6 +26,7 @@ from etude.core.settings import RunSettings, Settings, setting
 from etude.core.threads import thread_budget
 from etude.methods.rl.settings import ALGORITHMS, PPOSettings
 from etude.numerics.statistics import rising
+from etude.reports import plates
 
 if TYPE_CHECKING:
     from etude.analysis.frozen import Frozen
@@ -88,6 +89,7 @@ def analyze(
     reference: bool = False,
     out: PathLike | None = None,
     report: bool = True,
+    figures: str | None = None,
     task: TaskSource | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -112,6 +114,7 @@ def analyze(
         reference: Take a large sample's gradient for the true one, as published.
         out: The folder for KIND.json and KIND.html; by default the run's analysis/.
         report: Write that page.
+        figures: Also save each of the page's figures, as pdf or svg, with its numbers as CSV.
         task: The run's task again, if a file cannot rebuild it.
         seed: Chooses directions, episodes and noise.
         threads: Cores to use.
@@ -124,7 +127,7 @@ def analyze(
         reference=reference,
     )
     run, say = Run(run), (lambda text: None) if quiet else partial(print, file=sys.stderr)
-    file = run.analysis_file(request.kind)
+    file, drawn = run.analysis_file(request.kind), plates.checked_kind(figures, report)
     file = file if out is None else Path(out, file.name)
     found = diagnose(run, request, task, threads, say)
     write_json(file, found)
@@ -133,7 +136,8 @@ def analyze(
     if report:
         from etude.reports.analysis_page import analysis_page
 
-        write_bytes(page, analysis_page(found).encode())
+        with plates.saved_beside(page, drawn):
+            write_bytes(page, analysis_page(found).encode())
     return found | {"file": str(file), "report": str(page) if report else None}
 
 
@@ -204,7 +208,7 @@ class _Subject:
                 raise UsageError(f"{self.run.path} never reached a return of {level:g}.{best}")
             wanted.append(reached[0])
         if not wanted and request.kind == "landscape":
-            wanted = [self.run.result["best_at"] if self.run.result_file.exists() else taken[-1]]
+            wanted = [self.run.result["best_at"] if self.run.finished else taken[-1]]
         elif not wanted:
             wanted = np.linspace(taken[:2][-1], taken[-1], _USUAL_CHECKPOINTS).tolist()
         return sorted({min(taken, key=lambda step: abs(step - x)) for x in wanted})

@@ -16,6 +16,7 @@ class Folder:
     """Making one refuses, before any work, to overwrite all but an earlier result of its kind."""
 
     def __init__(self, path: Path, kind: str, inputs: Sequence[object]) -> None:
+        self.page = path / "report.html"
         self.path, self.kind, self.index = path, kind, path / f"{kind}.json"
         if path.is_file() or (
             path.suffix.lower() in (*files.TABLE_SUFFIXES, ".json", ".html") and not path.is_dir()

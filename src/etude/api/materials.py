@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from etude.actions.controller import build_controller
 from etude.api.playing import load
+from etude.api.recordings import recording_in
 from etude.core.errors import UsageError, unknown
 from etude.core.files import kind_of
 from etude.core.materials import KINDS, Materials, files_named, stored_name
@@ -44,9 +45,13 @@ def gather(given: Mapping[str, Any]) -> Gathered:
             from etude.methods.skills.sources import listed, read_takes
             from etude.methods.skills.takes import as_recording
 
-            takes, notes = read_takes(source, books=True)
+            takes, notes = read_takes([recording_in(x) for x in listed(source)], books=True)
             loaded[name] = as_recording(takes)
-            files += [Path(x) for x in listed(source) if isinstance(x, str | os.PathLike)]
+            files += [
+                Path(x)
+                for x in listed(source)
+                if isinstance(x, str | os.PathLike) and Path(x).is_file()
+            ]
             continue
         if isinstance(source, KINDS[name]):
             loaded[name] = source

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from etude.api.recordings import Format, check_recording_destination, save_recording
 from etude.core import episodes as playing
 from etude.core.errors import UsageError
-from etude.core.files import PathLike, check_destination
+from etude.core.files import PathLike, has_suffix, nearby
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.run import Run
@@ -41,7 +42,7 @@ def load(policy: PolicySource) -> Policy:
             return Policy.load(EXPERTS[str(policy)])
         raise UsageError(
             f"{Path(policy)} does not exist. Give a run folder, a policy file or the name of a "
-            f"shipped expert: {', '.join(EXPERTS)}."
+            f"shipped expert: {', '.join(EXPERTS)}. {nearby(Path(policy))}"
         )
     return Run(policy).policy if Path(policy).is_dir() else Policy.load(policy)
 
@@ -80,6 +81,7 @@ def record(
     policy: PolicySource,
     *,
     out: PathLike | None = None,
+    format: Format | None = None,
     task: "TaskSource | None" = None,
     episodes: int = 10,
     seed: int = 0,
@@ -87,13 +89,18 @@ def record(
     parameters: Mapping[str, float] | None = None,
     threads: int | None = None,
 ) -> Recording:
-    """Every signal of the policy and the body, saved to `out` if given. Otherwise as `eval`."""
+    """Every signal of the policy and the body, saved to `out` if given. Otherwise as `eval`.
+
+    `format` is safetensors, csv or minari. By default it is csv only if `out` ends so.
+    """
+    usual = "csv" if has_suffix(out, ".csv") else "safetensors"
+    format = checked("format", format or usual, Format, 0, 0)
     if out is not None:
-        check_destination(Path(out), "recording")
+        check_recording_destination(Path(out), format)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
         recording = playing.record(*show)
     if out is not None:
-        recording.save(out)
+        save_recording(recording, Path(out), format, show.task.actions)
     return recording
 
 

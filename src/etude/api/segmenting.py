@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from etude.api.folders import Folder
+from etude.api.recordings import recording_in
 from etude.core.columns import column_groups
 from etude.core.files import PathLike
 from etude.core.policy import Policy
@@ -14,6 +15,7 @@ from etude.core.threads import thread_budget
 from etude.methods.skills.segmenting import Cutting, cut, described
 from etude.methods.skills.sources import listed, read_takes
 from etude.methods.skills.takes import Take
+from etude.reports import plates
 
 if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
@@ -31,6 +33,7 @@ def segment(
     task: "TaskSource | None" = None,
     out: PathLike | None = None,
     report: bool = True,
+    figures: str | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Cut recordings into skills, and merge them into a tree.
@@ -49,6 +52,7 @@ def segment(
         task: Make the skills into options for this task, and try them.
         out: A folder for segments.csv, segments.json, report.html and any policy.safetensors.
         report: Write that page.
+        figures: Also save each of the page's figures, as pdf or svg, with its numbers as CSV.
         seed: For the particle filter, and for trying the options.
     """
     folder = Folder(Path(out), "segments", listed(sources)) if out is not None else None
@@ -61,9 +65,12 @@ def segment(
         )
     )
     cutting = Cutting(target=target, granularity=granularity, seed=seed)
+    drawn = plates.checked_kind(figures, out and report)
     policy, tried = None, dict[str, Any]()
     with thread_budget(1):
-        takes, notes = read_takes(sources, columns, actions, books=task is not None)
+        takes, notes = read_takes(
+            [recording_in(x) for x in listed(sources)], columns, actions, books=task is not None
+        )
         if task is None:
             library = column_groups(groups, takes[0].names, takes[0].file)
             cuts = cut(takes, library, cutting)
@@ -72,7 +79,10 @@ def segment(
             notes += dropped
     notes += [f"Left out, as they never change: {', '.join(cuts.constant)}."] * bool(cuts.constant)
     found = described(takes, cuts) | {"granularity": cutting.granularity, "notes": notes} | tried
-    return found | {"files": _write(folder, found, takes, policy, report) if folder else {}}
+    if not folder:
+        return found | {"files": {}}
+    with plates.saved_beside(folder.page, drawn):
+        return found | {"files": _write(folder, found, takes, policy, report)}
 
 
 def _as_options(

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from etude.api.configuration import stored_plan
 from etude.api.playing import PolicySource, set_up
-from etude.bodies.catalogue import TaskSource, stored_task
+from etude.bodies.catalogue import TaskSource, run_task
 from etude.bodies.rig import LABEL as RIG
 from etude.core.episodes import record
 from etude.core.errors import EtudeError, RenderError, UsageError
@@ -20,7 +21,7 @@ from etude.core.seeds import episode_seeds
 from etude.core.settings import checked
 from etude.core.threads import available_cores
 from etude.numerics.arrays import Array
-from etude.reports import film
+from etude.reports import film, plates
 
 REPORT_SECONDS = 5.0
 """Of footage in a report."""
@@ -28,17 +29,21 @@ FLAT = "flat"
 """Within a run of skill chaining, the folder with the log of the same without options."""
 
 
-def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None = None) -> Path:
+def report(
+    *runs: PathLike,
+    out: PathLike | None = None,
+    figures: str | None = None,
+    task: TaskSource | None = None,
+) -> Path:
     """Write one run's self-contained page, or a page that compares several, and return its path.
 
     Args:
         *runs: Run folders, finished or not.
         out: The page; by default the run's report.html, or comparison.html for several.
+        figures: Also save each of the page's figures, as pdf or svg, with its numbers as CSV.
         task: The run's task again, if a file cannot rebuild it.
     """
-    from etude.reports.page import comparison_page
-
-    folders = [Run(run) for run in runs]
+    folders, kind = [Run(run) for run in runs], plates.checked_kind(figures)
     if not folders:
         raise UsageError("Give at least one run folder.")
     if task is not None and len(folders) > 1:
@@ -46,22 +51,26 @@ def report(*runs: PathLike, out: PathLike | None = None, task: TaskSource | None
     threads = min(run.config.get("threads", available_cores()) for run in folders)
     path = Path(out or (folders[0].report_file if len(folders) == 1 else "comparison.html"))
     _require_suffix(path, (".html", ".htm"))
-    if len(folders) == 1:
-        # A page that shows the motion is not replaced by one that cannot.
-        write_report(folders[0], path, task, threads, strict=task is not None or path.exists())
-    elif all(explored := [run.config["algo"] == "explore" for run in folders]):
-        from etude.reports.repertoire_page import repertoire_page
+    with plates.saved_beside(path, kind):
+        if len(folders) == 1:
+            # A page that shows the motion is not replaced by one that cannot.
+            write_report(folders[0], path, task, threads, strict=task is not None or path.exists())
+        else:
+            write_bytes(path, _comparison(folders).encode())
+    return path
 
-        write_bytes(
-            path, repertoire_page({f"{x.config['method']}: {x.path}": x for x in folders}).encode()
-        )
-    elif any(explored):
+
+def _comparison(runs: Sequence[Run]) -> str:
+    from etude.reports.page import comparison_page
+    from etude.reports.repertoire_page import repertoire_page
+
+    if all(explored := [run.config["algo"] == "explore" for run in runs]):
+        return repertoire_page({f"{x.config['method']}: {x.path}": x for x in runs})
+    if any(explored):
         raise UsageError(
             "A repertoire cannot be compared with a policy. Report on each kind alone."
         )
-    else:
-        write_bytes(path, comparison_page(folders).encode())
-    return path
+    return comparison_page(runs)
 
 
 def write_report(
@@ -142,7 +151,7 @@ def _movements(run: Run, task: TaskSource | None, threads: int) -> str:
     if not (plan.task in ROBOTS or plan.settings.site) or not len(repertoire.arrays["parameters"]):
         return ""
     try:
-        with make_robot(stored_task(plan.task, task), plan.settings, 1) as robot:
+        with make_robot(run_task(run, task), plan.settings, 1) as robot:
             known, goals = (
                 repertoire.outcomes.unscaled(repertoire.arrays["outcomes"]),
                 robot.test_goals(),
@@ -193,13 +202,36 @@ def video(
     `out` ends in .mp4 or .gif. By default it is an .mp4 beside the policy.
     """
     path = Path(out) if out else _beside(policy)
-    _require_suffix(path, tuple(film.FORMATS))
+    _require_suffix(path, (".mp4", ".gif"))
     seconds = checked("seconds", seconds, float, 0, 600, strict=True)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads, True) as show:
         shot = film.shoot(show.task, show.policy, show.seeds, seconds, show.rng)
     cores = threads or available_cores()
     write_bytes(path, film.develop([shot], path.suffix.lower(), (640, 480), cores))
     return path
+
+
+def view(
+    policy: PolicySource,
+    *,
+    task: TaskSource | None = None,
+    episodes: int = 1000,
+    seed: int = 0,
+    stochastic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    threads: int | None = None,
+    speed: float = 1.0,
+) -> dict[str, Any]:
+    """Play a policy in MuJoCo's viewer, at `speed` times real time, until its window is closed.
+
+    On macOS this must run under `mjpython`. Otherwise as `eval`.
+    """
+    from etude.reports.window import watch
+
+    speed = checked("speed", speed, float, 0, 1000, strict=True)
+    seeds = episode_seeds(seed, "play", checked("episodes", episodes, int, 1, 1_000_000))
+    with set_up(policy, task, 1, seed, stochastic, parameters, threads) as show:
+        return {"watched": watch(show.task, show.policy, seeds, show.rng, speed)}
 
 
 def _beside(policy: PolicySource) -> Path:

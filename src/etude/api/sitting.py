@@ -10,9 +10,9 @@ from typing import Any
 from etude.api.configuration import Plan
 from etude.api.materials import Gathered, require_same
 from etude.api.showing import write_report
-from etude.bodies.catalogue import TaskSource, definition_of, stored_task
+from etude.bodies.catalogue import TaskSource, definition_of, run_task
 from etude.bodies.engine import caught_warnings
-from etude.bodies.pinball import LABEL as LAYOUT
+from etude.core.board import require_tensorboard
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
 from etude.core.files import write_bytes
@@ -38,18 +38,15 @@ class Sitting(ABC):
         self.given, self.materials, self.files, self.objects = gathered
         self.threads = stack.enter_context(thread_budget(plan.settings.threads))
         stack.enter_context(caught_warnings())
+        if plan.settings.tensorboard:
+            require_tensorboard()
         self.set_up(stack)
         self.plan.refuse_idle(self.given, self.discrete)
         stack.enter_context(thread_budget(self.threads))
 
     @staticmethod
     def stored_source(run: Run, plan: Plan, given: TaskSource | None) -> Any:
-        """A task that was read from files goes on as the run's own copy of them has it."""
-        if (copy := run.path / TASK_COPY).is_file():
-            return stored_task(plan.task, None, copy.read_bytes())
-        if plan.task.startswith(LAYOUT):
-            return stored_task(plan.task, None, run.policy.definition)
-        return stored_task(plan.task, given)
+        return run_task(run, given)
 
     @abstractmethod
     def set_up(self, stack: ExitStack) -> None:

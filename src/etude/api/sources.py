@@ -13,8 +13,9 @@ from etude.analysis import emg, signals
 from etude.analysis.signals import Series, from_recording
 from etude.analysis.survival import Trial
 from etude.api.playing import EXPERTS, PolicySource, load, set_up
+from etude.api.recordings import recording_in
 from etude.core.errors import UsageError, unknown
-from etude.core.files import PathLike, kind_of, reading
+from etude.core.files import PathLike, kind_of, nearby, reading
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.settings import checked
@@ -30,6 +31,7 @@ _TABLE_SIGNALS = ("action", "excitation", "activation", "position", "velocity")
 
 def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray | Path:
     """What the source holds. A path that is left is a table's."""
+    source = recording_in(source)
     if isinstance(source, Policy | Recording | Synergies | np.ndarray):
         return source
     if not isinstance(source, str | os.PathLike):
@@ -43,7 +45,7 @@ def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray 
     if not path.exists():
         raise UsageError(
             f"{path} does not exist. Give a table, a recording, a synergy file, a run, a policy "
-            f"file or a shipped expert: {', '.join(EXPERTS)}."
+            f"file or a shipped expert: {', '.join(EXPERTS)}. {nearby(path)}"
         )
     if kind_of(path) == "synergies":
         return Synergies.load(path)

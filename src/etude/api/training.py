@@ -21,7 +21,7 @@ from etude.core.files import PathLike
 from etude.core.run import Run
 from etude.methods.catalogue import BUDGET
 
-_FREE_TO_CHANGE = (*BUDGET, "threads", "workers", "checkpoint_seconds")
+_FREE_TO_CHANGE = (*BUDGET, "threads", "workers", "checkpoint_seconds", "tensorboard")
 
 
 def train(

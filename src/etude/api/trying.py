@@ -109,7 +109,7 @@ class RigWork(Trials):
         """There is none. What is checked is that no log is counted twice, or silently missing."""
         from etude.methods.pilco.learner import trials_of
 
-        if resuming and not (driver.run.result_file.exists() or self._logs or "algo" in self.given):
+        if resuming and not (driver.run.finished or self._logs or "algo" in self.given):
             raise UsageError(
                 f"{driver.run.path} was stopped before it had learned from its logs. Give them "
                 "again: repeat the `etude pilco` command, with --resume."

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class BatchedTask(Task):
     """
 
     horizon: int
-    drawn: ClassVar[tuple[str, ...]] = ()
+    drawn: tuple[str, ...] = ()
     """The arrays of `state` that an episode draws afresh even if it begins in a visited state."""
 
     def __init__(self, copies: int, threads: int = 1) -> None:

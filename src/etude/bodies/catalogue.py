@@ -26,6 +26,8 @@ from etude.bodies.rig import LABEL as RIG
 from etude.bodies.rig import Rig, is_rig, no_simulator
 from etude.core.errors import UsageError, unknown
 from etude.core.files import PathLike, cache_folder, has_suffix, read_toml
+from etude.core.policy import TASK_COPY
+from etude.core.run import Run
 from etude.core.settings import PYTHON
 from etude.core.task import Task
 
@@ -65,7 +67,7 @@ def task_name(source: TaskSource) -> str:
     return PYTHON + getattr(source, "__qualname__", type(source).__name__)
 
 
-def _batched(source: TaskSource) -> type[BatchedTask] | None:
+def batched_class(source: TaskSource) -> type[BatchedTask] | None:
     if isinstance(source, type) and issubclass(source, BatchedTask):
         return source
     name = task_name(source)
@@ -85,12 +87,12 @@ def _batched(source: TaskSource) -> type[BatchedTask] | None:
 
 def is_batched(source: TaskSource) -> bool:
     """Whether its copies cost next to nothing."""
-    return _batched(source) is not None
+    return batched_class(source) is not None
 
 
 def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
     """The settings that suit a task, or those of one of its presets."""
-    batched = _batched(source)
+    batched = batched_class(source)
     if preset is not None:
         offered = batched.presets if batched else ()
         if preset not in offered:
@@ -104,12 +106,12 @@ def recommended(source: TaskSource, preset: object = None) -> Mapping[str, Any]:
 
 
 def definition_of(source: TaskSource) -> str | bytes:
-    return batched.definition if (batched := _batched(source)) else ""
+    return batched.definition if (batched := batched_class(source)) else ""
 
 
 def moved_parameters(source: TaskSource, values: Mapping[str, float]) -> dict[str, float]:
     """Those of the values that are not the task's defaults."""
-    declared = batched.declared if (batched := _batched(source)) else {}
+    declared = batched.declared if (batched := batched_class(source)) else {}
     return {k: x for k, x in values.items() if k not in declared or declared[k].default != x}
 
 
@@ -126,7 +128,7 @@ def make_player(
 ) -> Task:
     """A task with as many copies as suit playing that many episodes."""
     # Each of MyoSuite's environments takes a third of a second to make, and 100 MB.
-    copies = min(episodes, 128 if _batched(source) else 1 if _is_myo(source) else 10)
+    copies = min(episodes, 128 if batched_class(source) else 1 if _is_myo(source) else 10)
     task = make_task(source, copies, threads, pictures=pictures)
     task.set_parameters(parameters)
     return task
@@ -148,7 +150,7 @@ def make_task(
     name = task_name(source)
     if is_rig(source):
         raise no_simulator(name)
-    if batched := _batched(source):
+    if batched := batched_class(source):
         if workers:
             raise UsageError(
                 f"{name} is stepped on threads, not in workers; leave `workers` unset."
@@ -217,6 +219,16 @@ def _consent_file(module: str) -> Path:
         spec = importlib.util.find_spec(module.partition(".")[0])
     place = spec and (spec.origin or list(spec.submodule_search_locations or ()))
     return cache_folder("modules") / hashlib.sha256(f"{module} {place}".encode()).hexdigest()
+
+
+def run_task(run: Run, given: TaskSource | None) -> TaskSource:
+    """A task that was read from files goes on as the run's own copy of them has it."""
+    name = run.config["task"]
+    if (copy := run.path / TASK_COPY).is_file():
+        return stored_task(name, None, copy.read_bytes())
+    if name.startswith(LAYOUT):
+        return stored_task(name, None, run.policy.definition)
+    return stored_task(name, given)
 
 
 def stored_task(

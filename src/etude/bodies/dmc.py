@@ -10,7 +10,7 @@ import numpy as np
 
 from etude.bodies.engine import mujoco
 from etude.bodies.physics import MujocoTask
-from etude.core.errors import MissingExtraError
+from etude.core.errors import extra
 from etude.core.spaces import Observations, Part
 from etude.numerics.arrays import Array
 
@@ -37,11 +37,9 @@ class Suite(MujocoTask):
 
     def load_model(self) -> mujoco.MjModel:
         package = importlib.util.find_spec("dm_control")  # importing it would start OpenGL
-        if package is None or package.origin is None:
-            raise MissingExtraError(
-                f"{self.name} needs dm_control. Install etude's `dmc` extra: "
-                "pip install 'etude[dmc]', or pip install '.[dmc]' in a clone."
-            )
+        with extra("dmc", self.name):
+            if package is None or package.origin is None:
+                raise ImportError("No module named 'dm_control'")
         file = Path(package.origin).with_name("suite") / f"{self.domain}.xml"
         with warnings.catch_warnings(action="ignore"):  # of attributes that MuJoCo has deprecated
             return mujoco.MjSpec.from_file(str(file)).compile()

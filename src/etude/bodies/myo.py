@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from etude.core.errors import MissingExtraError
+from etude.core.errors import extra
 
 EDITED = (
     *("body_pos", "body_quat", "site_pos", "site_size"),
@@ -52,13 +52,8 @@ def step_seconds(env: Any) -> float | None:
 
 def register(wanted: str) -> None:
     """Add its environments to Gymnasium's registry."""
-    try:
+    with extra("myo", wanted):
         importlib.import_module("myosuite")
-    except ImportError as error:
-        raise MissingExtraError(
-            f"{wanted} needs MyoSuite ({error}). Install etude's `myo` extra: "
-            "pip install 'etude[myo]', or pip install '.[myo]' in a clone."
-        ) from error
 
 
 def made(env: Any) -> bool:

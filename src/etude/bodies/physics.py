@@ -33,9 +33,9 @@ class MujocoTask(BatchedTask):
     """Coarser physics on which skills still transfer; see the `practice` setting."""
     refresh: ClassVar[bool] = True
     """Bring positions up to date after each step. MuJoCo leaves them one substep behind."""
-    refresh_stage: ClassVar[Any] = mujoco.mjtStage.mjSTAGE_POS
+    refresh_stage: Any = mujoco.mjtStage.mjSTAGE_POS
     """Or velocities too, for a task that reads sensors of them."""
-    persistent: ClassVar[bool] = False
+    persistent: bool = False
     """Keep a whole MjData for each copy."""
     camera: ClassVar[str | None] = None
 

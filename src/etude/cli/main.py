@@ -11,7 +11,7 @@ from typing import Any
 import tyro
 
 import etude
-from etude.cli.commands import COMMANDS, function_name
+from etude.cli.commands import COMMANDS, GROUPS, function_name
 from etude.cli.output import as_json, as_text
 from etude.core.errors import EtudeError, unknown
 
@@ -63,12 +63,15 @@ def _call(name: str, options: dict[str, Any]) -> None:
         many += options.pop(_VARIADIC[name]) if name in _VARIADIC else ()
         value = getattr(etude, function_name(name))(*many, **options)
     result = as_json(name, value, options)
-    print(json.dumps(result) if wants_json else as_text(result))
+    print(json.dumps(result) if wants_json else as_text(name, result))
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:<11}{kind.__doc__}" for name, kind in COMMANDS.items())
+    commands = "\n".join(
+        "\n".join([f"{title}:", *(f"  {x.__name__.lower():<11}{x.__doc__}" for x in group)])
+        for title, group in GROUPS.items()
+    )
     return (
-        f"usage: etude COMMAND [OPTIONS]\n\n{etude.__doc__}\n\ncommands:\n{commands}\n\n"
+        f"usage: etude COMMAND [OPTIONS]\n\n{etude.__doc__}\n\n{commands}\n\n"
         "`etude COMMAND --help` lists a command's options. Try `etude train arm-reach`."
     )

@@ -1,12 +1,14 @@
 """What a command's result looks like, as JSON and as text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from etude.reports.numbers import cosine, estimate, rounded, share, span
+from etude.core.errors import few
+from etude.reports.numbers import LOSSES, cosine, estimate, rounded, share, span
 
 _MOST = 20
 """Episodes, and segments of each, that are printed."""
@@ -45,21 +47,24 @@ def _written(out: str | None) -> dict[str, Any]:
     return {"files": {name: str(path) for name, path in files.items() if path.exists()}}
 
 
-def as_text(result: Mapping[str, Any]) -> str:
-    if "jobs" in result:
-        return _lined_up(_study_lines(result))
-    if "request" in result:
-        return _lined_up(_analysis_lines(result))
-    if "tasks" in result:
+def as_text(command: str, result: Mapping[str, Any]) -> str:
+    if command == "tasks":
         return _task_table(result["tasks"])
-    if "movements" in result:
-        return _lined_up(_repertoire_lines(result))
-    if "segments" in result:
-        return _lined_up(_segment_lines(result))
-    if "second_room" in result:
-        return _lined_up(_room_lines(result))
-    if "r2" in result:
-        return _lined_up(_synergy_lines(result))
+    own = {
+        "study": _study_lines,
+        "analyze": _analysis_lines,
+        "segment": _segment_lines,
+        "rooms": _room_lines,
+        "synergies": _synergy_lines,
+        "check": _check_lines,
+        "export": _export_lines,
+        "view": lambda x: [("returns", ", ".join(map(rounded, x["watched"][-_MOST:])))],
+    }
+    usual = _repertoire_lines if "movements" in result else _policy_lines
+    return _lined_up(own.get(command, usual)(result))
+
+
+def _policy_lines(result: Mapping[str, Any]) -> list[tuple[str, str]]:
     lines = [(x, _estimate(result, x)) for x in ("score", "return") if result.get(x) is not None]
     if noisy := result.get("with_noise"):
         lines.append(("noisy", _headline(noisy)))
@@ -85,12 +90,49 @@ def as_text(result: Mapping[str, Any]) -> str:
         sizes = f"{result['observations']} observations to {result['actions']} actions"
         lines.append(("stages", f"{', '.join(result['stages'])}: {sizes}"))
     files = ("run", "policy", "recording", "video", "report")
-    return _lined_up([*lines, *((name, result[name]) for name in files if result.get(name))])
+    return [*lines, *((name, result[name]) for name in files if result.get(name))]
 
 
 def _lined_up(lines: Iterable[tuple[str, str]]) -> str:
     text = "\n".join(f"{name:<11} {text}" for name, text in lines)
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)  # names must not drive the terminal
+
+
+def _check_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "model" in result:
+        kinds = ", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in result["actuators"].items())
+        yield "model", f"{result['model']}, with {kinds}"
+        yield "joints", few(result["joints"], _MOST)
+        yield "sites", few(result["sites"], _MOST)
+        yield "goal", result["goal"] or "none; a task file gives one, or a reward in Python"
+        yield "start", result["start"]
+    for reason, part in result.get("region", {}).get("left_out", {}).items():
+        yield "left out", f"{part:.0%} of postures: {reason}"
+    blocks = Counter(name.partition(".")[0] for name in result["observations"])
+    seen = [f"{name} ({n})" if n > 1 else name for name, n in blocks.items()]
+    yield "observes", f"{blocks.total()}: {few(seen, _MOST)}"
+    ranges = [f"{x['name']} [{x['low']:.3g}, {x['high']:.3g}]" for x in result["actions"]]
+    yield "acts", f"{len(ranges)}: {few(ranges, 8)}"
+    steps = f"{result['horizon']:,} steps" if result["horizon"] else "no time limit"
+    yield "episode", steps + (f", at {1 / result['dt']:.4g} a second" if result["dt"] else "")
+    if values := result["parameters"]:
+        yield "parameters", few([f"{name} {x:g}" for name, x in values.items()], _MOST)
+    if "training" in result:
+        (_, algo), (unit, budget) = result["training"].items()
+        yield "training", f"{algo}, {budget:,} {unit}"
+    yield from (("note", note) for note in result.get("notes", ()))
+    yield from (("problem", words) for words in result["problems"] or ["none found"])
+    yield from [("picture", result["picture"])] * bool(result["picture"])
+
+
+def _export_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if x := result.get("check"):
+        for side in ("inputs", "outputs"):
+            shapes = (f"{name} ({', '.join(map(str, n))})" for name, n in result[side].items())
+            yield side, ", ".join(shapes)
+        where = f"{x['episodes']} episodes of {x['on']}, {x['steps']:,} steps"
+        yield "checked", f"within {x['error']:.1g} of half each action's range  [{where}]"
+    yield result["format"], result["file"]
 
 
 def _repertoire_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -202,7 +244,7 @@ def _analysis_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         for name, x in row.get("surfaces", {}).items():
             shares = f"ruggedness {share(x['ruggedness'])}, mean error {x['mean_error']:.1%}"
             yield f"  {name}", f"range {x['range']:.4g}, of which {shares}"
-        yield from ((f"  {x}", cosine(row[x])) for x in ("policy", "value", "total") if x in row)
+        yield from ((f"  {x}", cosine(row[x])) for x in LOSSES if x in row)
     yield from ((name, result[name]) for name in ("file", "report") if result[name])
 
 

@@ -20,6 +20,9 @@ _COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unname
 _COUNTERS |= {"person", "patient", "animal", "class", "block"}
 _QUALIFIERS = {"s", "sec", "ms", "msec", "gait", "of", "in", "no", "nr", "number", "sub", "stamp"}
 _QUALIFIERS |= {"0", "us", "ns"}
+_ACTION = re.compile(r"actions?([ _.\[].*|\d+)?", re.IGNORECASE)
+_EPISODES = [{x} for x in ("episode", "trial", "run", "demo", "demonstration")]
+_NUMBERING = {"id", "idx", "index", "number", "num", "no", "nr"}
 
 
 def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -> list[int]:
@@ -56,6 +59,22 @@ def is_clock(name: str) -> bool:
     words = name_words(name) - _QUALIFIERS
     timed = words == {"x"} and bool(name_words(name) & {"s", "sec", "ms"})
     return bool(words & _CLOCKS) or words == {"t"} or timed
+
+
+def is_action(name: str) -> bool:
+    return bool(_ACTION.fullmatch(name))
+
+
+def is_episode(name: str) -> bool:
+    return name_words(name) - _NUMBERING in _EPISODES
+
+
+def episode_starts(table: "Table") -> Array:
+    """Marks each row but the first at which a column of episodes or trials changes."""
+    fresh = np.zeros(len(table.values), bool)
+    for labels in (filled_down(table.text(i)) for i, x in enumerate(table.names) if is_episode(x)):
+        fresh[1:] |= labels[1:] != labels[:-1]
+    return fresh
 
 
 def keeps_books(name: str) -> bool:

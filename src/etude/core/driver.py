@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from etude.core.board import Board
 from etude.core.checkpoint import load_checkpoint, save_checkpoint
 from etude.core.curriculum import Standing
 from etude.core.errors import UsageError
@@ -67,6 +68,7 @@ class Driver:
         self.skill_file = run.path / f"{settings.skill}.safetensors"
         self.columns = [settings.unit, "seconds", *learner.metrics, *judge.metrics]
         self.state, self.ledger = learner.init(), Ledger()
+        self.board = Board(run.path / "tensorboard") if settings.tensorboard else None
         if run.checkpoint_file.exists():
             self._restore()
         elif self.skill_file.exists() or max(run.snapshots, default=0) > 0:
@@ -160,6 +162,8 @@ class Driver:
         cells = [f"{row[name]:.6g}" if name in row else "" for name in self.columns[1:]]
         self.ledger.metrics_bytes = self.run.append_metrics([self.spent, *cells])
         self.ledger.sums = {}
+        if self.board:
+            self.board.add(self.spent, {x: row[x] for x in self.columns[1:] if x in row})
         return row
 
     def skill(self) -> Any:
@@ -185,6 +189,8 @@ class Driver:
             self.columns = self.run.columns
         else:
             self.ledger.metrics_bytes = self.run.append_metrics(self.columns)
+        if self.board:
+            self.board.begin(self.run.metrics)
         if not self.run.checkpoint_file.exists():
             self._snapshot()
             self.save()

@@ -1,7 +1,8 @@
 """Errors that name their cause and their remedy."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class EtudeError(Exception):
@@ -34,6 +35,18 @@ class StorageError(EtudeError, OSError):
 
 class RenderError(EtudeError, RuntimeError):
     """No picture could be drawn on this machine or of this task."""
+
+
+@contextmanager
+def extra(name: str, purpose: str) -> Iterator[None]:
+    """Explain a failure to import what one of etude's extras installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs etude's `{name}` extra ({error}). Install it from etude's own "
+            f"folder, or its git URL: pip install '.[{name}]'."
+        ) from error
 
 
 def few(names: Sequence[str], most: int = 6) -> str:

@@ -34,6 +34,7 @@ VERSIONS = {
     "study": 1,
     "rig": 1,
     "task": 1,
+    "onnx": 1,
     "repertoire": 1,
     "asset": 1,
     "segments": 1,
@@ -96,8 +97,7 @@ def write_arrays(
 
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and arrays of a file of this kind."""
-    if not path.is_file():
-        raise UsageError(f"There is no {kind} file at {path}.")
+    require_file(path, f"{kind} file")
     with reading(path, kind), safetensors.safe_open(path, "np") as file:
         if "etude" not in (file.metadata() or {}):
             raise UsageError(f"{path} is a safetensors file, but not a {kind} that etude wrote.")
@@ -169,20 +169,22 @@ def has_suffix(source: object, *suffixes: str) -> bool:
 
 
 def require_file(path: Path, what: str) -> None:
-    """Refuse a name that is not a file's, and list those of its kind that there are."""
-    if path.is_file():
-        return
     if path.is_dir():
         raise UsageError(f"{path} is a folder, and a {what} is a file. Name one in it.")
-    folder = next(x for x in (*path.parents, Path()) if x.is_dir())
-    alike = [x for x in folder.iterdir() if x.suffix.lower() == path.suffix.lower() or x.is_dir()]
-    alike.sort(key=lambda x: (x.is_dir() == (folder == path.parent), x.name))
-    names = [x.name + "/" * x.is_dir() for x in alike if not x.name.startswith(".")]
-    close = difflib.get_close_matches(path.relative_to(folder).parts[0], names, 1)
-    raise UsageError(
-        f"There is no {what} at {path}.{f' Did you mean {close[0]!r}?' if close else ''} "
-        f"The folder {folder.resolve()} has: {few(names, 30)}."
-    )
+    if not path.exists():
+        raise UsageError(f"There is no {what} at {path}. {nearby(path)}")
+
+
+def nearby(path: Path) -> str:
+    """For a message about a name that does not exist: those of its kind that do."""
+    with suppress(OSError, ValueError):
+        folder = next(x for x in (*path.parents, Path()) if x.is_dir())
+        wanted, shown = path.relative_to(folder).parts[0], folder.glob("[!.]*")
+        names = sorted(x.name for x in shown if x.suffix.lower() == Path(wanted).suffix.lower())
+        close = difflib.get_close_matches(wanted, names, 1)
+        guess = f"Did you mean {close[0]!r}? " if close else ""
+        return f"{guess}Of that kind, the folder {folder.resolve()} has: {few(names, 30)}."
+    return ""
 
 
 def read_text(path: Path, what: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from etude.core.errors import UsageError, unknown
+from etude.core.files import require_file
 
 MAX_BYTES = {"text": 4e9, "workbook": 2e8}
 MAX_COLUMNS = 4096
@@ -31,6 +32,7 @@ class Grid:
         if sheet is not None and not self.is_workbook:
             raise UsageError(f"{path} is not a workbook, so it has no sheet. Leave sheet unset.")
         with self._reading():
+            require_file(path, "table")
             limit = MAX_BYTES["workbook" if self.is_workbook else "text"]
             if path.stat().st_size > limit:
                 raise UsageError(f"{path} is over {limit / 1e6:,.0f} MB. Keep fewer of its rows.")

@@ -1,12 +1,21 @@
 """Recording: episodes as named, time-aligned columns."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from etude.core.errors import UsageError, unknown
-from etude.core.files import PathLike, read_arrays, reading, write_arrays
+from etude.core.files import (
+    TABLE_SUFFIXES,
+    PathLike,
+    has_suffix,
+    kind_of,
+    read_arrays,
+    reading,
+    write_arrays,
+)
 from etude.numerics.arrays import Array
 
 
@@ -26,6 +35,8 @@ class Recording:
     task: str | None = None
     dt: float | None = None
     """Seconds between rows."""
+    file: str = field(default="", repr=False)
+    """Where it was loaded from."""
 
     def __post_init__(self) -> None:
         for signal, values in self.signals.items():
@@ -46,13 +57,24 @@ class Recording:
         return np.split(self[signal], np.cumsum(self.lengths)[:-1])
 
     def save(self, path: PathLike) -> None:
+        """As a table, if the name ends in .csv."""
+        if has_suffix(path, ".csv"):
+            from etude.core.recording_table import write_recording
+
+            return write_recording(self, Path(path))
         header = {"task": self.task, "dt": self.dt, "names": self.names, "lengths": self.lengths}
-        write_arrays(Path(path), "recording", header, self.signals)
+        return write_arrays(Path(path), "recording", header, self.signals)
 
     @classmethod
     def load(cls, path: PathLike) -> "Recording":
+        """From its own kind of file, or from a table."""
+        if has_suffix(path, *TABLE_SUFFIXES) and not kind_of(Path(path)):
+            from etude.core.recording_table import read_recording
+
+            return replace(read_recording(Path(path)), file=os.fspath(path))
         header, arrays = read_arrays(Path(path), "recording")
         with reading(Path(path), "recording"):
             names = {signal: tuple(columns) for signal, columns in header["names"].items()}
             signals = {signal: arrays[signal] for signal in names}
-            return cls(signals, names, tuple(header["lengths"]), header["task"], header["dt"])
+            about = header["task"], header["dt"], os.fspath(path)
+            return cls(signals, names, tuple(header["lengths"]), *about)

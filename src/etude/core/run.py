@@ -58,8 +58,12 @@ class Run:
         return config
 
     @property
+    def finished(self) -> bool:
+        return self.result_file.is_file()
+
+    @property
     def result(self) -> dict[str, Any]:
-        if not self.result_file.is_file():
+        if not self.finished:
             raise UsageError(f"{self.path} has not finished. Continue it with `etude resume`.")
         with files.reading(self.result_file, "result"):
             result: dict[str, Any] = json.loads(self.result_file.read_bytes())

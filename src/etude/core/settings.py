@@ -163,6 +163,7 @@ class LearnerSettings(Settings):
     )
     evaluations: int = setting(10, "Evaluations during the run; each keeps a snapshot.", 1, 1000)
     checkpoint_seconds: float = setting(60.0, "Longest wait between checkpoints.", 0)
+    tensorboard: bool | None = setting(None, "Also log to the run's tensorboard/ folder.")
 
     @property
     def budget(self) -> int | None:

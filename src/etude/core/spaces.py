@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from etude.core.errors import UsageError
-from etude.numerics.arrays import Array
+from etude.numerics.arrays import Array, Namespace
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,26 @@ class Part:
         split = value.ndim - len(self.shape)
         if split < 0 or value.shape[split:] != self.shape:
             raise self._mismatch(f"shape {value.shape}")
-        value = value.reshape(*value.shape[:split], -1)
+        return self.encoded(np, value)
+
+    def encoded(self, xp: Namespace, value: Array) -> Array:
+        """From arrays of its shape to its columns."""
+        value = value.reshape(*value.shape[: value.ndim - len(self.shape)], math.prod(self.shape))
         if not self.categories:
             return value
         one_hot = [
-            value[..., i, None] == np.arange(first, first + count)
+            value[..., i, None] == np.arange(first, first + count, dtype="f")
             for i, (first, count) in enumerate(self.categories)
         ]
-        return np.concatenate(one_hot, -1, dtype=np.float32)
+        return xp.concatenate(one_hot, -1).astype(np.float32)
+
+    def decoded(self, columns: Array) -> Array:
+        """And back."""
+        if self.categories:
+            firsts, counts = np.transpose(self.categories)
+            blocks = np.split(columns, np.cumsum(counts)[:-1], -1)
+            columns = (firsts + np.stack([x.argmax(-1) for x in blocks], -1)).astype("f")
+        return columns.reshape(*columns.shape[:-1], *self.shape)
 
     def _mismatch(self, found: str) -> UsageError:
         place = "observation" + "".join(f"[{key!r}]" for key in self.path)

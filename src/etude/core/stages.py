@@ -65,7 +65,7 @@ def _explore(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> 
 
 def _sequence(xp: Namespace, stage: Stage, x: Array, clock: Array, rng: Any) -> tuple[Array, Array]:
     """Fixed outputs, one after another, whatever is observed."""
-    outputs = stage.arrays["outputs"]
+    outputs = xp.asarray(stage.arrays["outputs"])
     return outputs[clock[..., 0].astype(int) % len(outputs)], clock + 1
 
 

@@ -173,6 +173,10 @@ class Table:
             )
         return np.ascontiguousarray(values)
 
+    def marks(self, column: int) -> Array:
+        """Where a column says 1 or true."""
+        return np.isin(np.char.lower(self.text(column).astype(str)), ("1", "1.0", "1,0", "true"))
+
     def refuse_summary(self) -> None:
         """A row of totals or means would pass for a moment of the recording."""
         for column in range(min(2, self.grid.width)):

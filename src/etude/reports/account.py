@@ -8,7 +8,7 @@ from etude.reports.numbers import estimate, stage_starts
 
 
 def method(run: Run) -> str:
-    if not run.result_file.exists():
+    if not run.finished:
         return "This run has not finished. The expert below is its best policy so far."
     return " ".join([*_scoring(run.config, run.result), *_help(run.config, run.result)])
 

@@ -1,17 +1,16 @@
 """The page of a landscape or of gradient accuracy."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from etude.reports.drawing import colour, grid_of
 from etude.reports.markup import figure, key, note, page, table
-from etude.reports.numbers import cosine, rounded, share
+from etude.reports.numbers import LOSSES, cosine, rounded, share
 
-LOSSES = ("policy", "value", "total")
 Row = Mapping[str, Any]
 
 
@@ -65,11 +64,9 @@ def draw_surface(panel: Any, values: Any, radius: float, shades: str) -> None:
     panel.set(xticks=(-radius, 0, radius), yticks=(-radius, 0, radius))
 
 
-def surface_maps(surfaces: Mapping[str, Row], radius: float) -> str:
+def surface_maps(surfaces: Mapping[str, Row], radius: float) -> Figure:
     """Bright is better, in a loss as in the return."""
-    with grid_of(
-        8, 4, 2.1, out := io.StringIO(), wspace=0.55, hspace=0.3, right=0.94, left=0.04
-    ) as panels:
+    with grid_of(8, 4, 2.1, wspace=0.55, hspace=0.3, right=0.94, left=0.04) as panels:
         for panel in panels:
             panel.set_visible(False)
         for above, below, (name, x) in zip(panels, panels[4:], surfaces.items(), strict=False):
@@ -79,7 +76,7 @@ def surface_maps(surfaces: Mapping[str, Row], radius: float) -> str:
             below.set_title("its standard error")
             above.set_visible(True)
             below.set_visible(True)
-    return out.getvalue()
+    return panels[0].figure
 
 
 def _gradients(rows: Sequence[Row], request: Mapping[str, Any]) -> Iterator[str]:
@@ -120,19 +117,19 @@ def _gradients(rows: Sequence[Row], request: Mapping[str, Any]) -> Iterator[str]
         )
 
 
-def _cosines(rows: Sequence[Row]) -> str:
-    with grid_of(2, 2, 3.0, out := io.StringIO()) as panels:
+def _cosines(rows: Sequence[Row]) -> Figure:
+    with grid_of(2, 2, 3.0) as panels:
         for panel, against in zip(panels, ("steps", "return"), strict=True):
             x = np.array([row[against] for row in rows], float)
             for i, name in enumerate(LOSSES):
                 y = np.array([row[name]["cosine"] for row in rows], float)
                 low, high = np.transpose([row[name]["interval"] for row in rows])
-                panel.plot(x, y, "o-", color=colour(i), markersize=4)
-                panel.vlines(x[~np.isnan(y)], low[~np.isnan(y)], high[~np.isnan(y)], colour(i))
-                panel.plot(
-                    x[np.isnan(y)], high[np.isnan(y)], "v", color=colour(i), fillstyle="none"
-                )
+                panel.plot(x, y, "o-", color=colour(i), markersize=4, label=name)
+                known, shade = ~np.isnan(y), colour(i)
+                panel.vlines(x[known], low[known], high[known], shade, gid=f"{name}, interval")
+                hollow = {"color": shade, "fillstyle": "none", "gid": f"{name}, at most"}
+                panel.plot(x[~known], high[~known], "v", **hollow)
             panel.set(xlabel=against, ylim=(0, None))
             panel.set_title("cosine")
         panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    return out.getvalue()
+    return panels[0].figure

@@ -26,11 +26,9 @@ def chain_page(
     video: str,
 ) -> str:
     """`played` has episodes of the kept policy; `flat` is the log of a learner without options."""
-    result = run.result if run.result_file.exists() else {}
+    result = run.result if run.finished else {}
     logs = {"this run": run.metrics} | ({"the same without options": flat} if flat else {})
-    curves = (
-        figure(figures.goal_curves(list(logs.values())), "learning curves") if run.metrics else ""
-    )
+    curves = figure(figures.goal_curves(logs), "learning curves") if run.metrics else ""
     return page(
         f"{run.config['task']}: skill chaining",
         results([run]),

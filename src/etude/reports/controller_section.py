@@ -1,6 +1,5 @@
 """The part of a run's page that shows its position or velocity controller."""
 
-import io
 from typing import NamedTuple
 
 import numpy as np
@@ -37,11 +36,11 @@ def controller_section(found: Responses) -> str:
         found.servo.arrays,
         np.arange(len(found.covered)) * found.dt,
     )
-    with grid_of(2, 2, 2.6, out := io.StringIO()) as (response, effort):
+    with grid_of(2, 2, 2.6) as (response, effort):
         response.axhline(1, color="#888888", linestyle="--")
-        for i in range(len(found.names)):
-            response.plot(time, found.covered[:, i], color=colour(i))
-            effort.stairs(found.commands[:, i], time, baseline=None, color=colour(i))
+        for i, name in enumerate(found.names):
+            response.plot(time, found.covered[:, i], color=colour(i), label=name)
+            effort.stairs(found.commands[:, i], time, baseline=None, color=colour(i), gid=name)
         response.set_title(f"{law['kind']}, as a share of the step")
         effort.set_title("command, as a share of the limit")
         response.set_xlabel("seconds")
@@ -52,7 +51,7 @@ def controller_section(found: Responses) -> str:
         [
             f"<h2>The {'position' if len(gains) == 2 else 'velocity'} controller</h2>",
             key(found.names),
-            figure(out.getvalue(), "step responses"),
+            figure(response.figure, "step responses"),
             note(
                 "Each joint in turn gets a small step, with the body "
                 "pinned in the air. Learner health shows how often commands saturated in training."

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ _STYLE: Any = {
     "text.parse_math": False,  # names are the user's text
     "font.size": 9,
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
@@ -22,6 +23,7 @@ _STYLE: Any = {
     "axes.titley": 1.0,
     "lines.linewidth": 1.2,
 }
+_UNSTAMPED = {"svg": ("Date", "Creator", "Type", "Format"), "pdf": ("CreationDate",)}
 
 
 def colour(index: int) -> str:
@@ -29,10 +31,8 @@ def colour(index: int) -> str:
 
 
 @contextmanager
-def grid_of(
-    count: int, columns: int, height: float, out: io.StringIO, **layout: Any
-) -> Iterator[list[Any]]:
-    """Panels `height` inches high, saved to `out` as SVG. `layout` goes to the GridSpec."""
+def grid_of(count: int, columns: int, height: float, **layout: Any) -> Iterator[list[Any]]:
+    """Panels `height` inches high, to draw on within. `layout` goes to the GridSpec."""
     rows = math.ceil(count / columns)
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(10, height * rows))
@@ -46,6 +46,16 @@ def grid_of(
             panel.xaxis.set_major_locator(MaxNLocator(12 // columns))
             panel.yaxis.set_major_locator(MaxNLocator(5))
         yield panels
-        figure.savefig(
-            out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
-        )
+
+
+def rendered(figure: Figure, kind: str, legend: Mapping[str, Any] | None = None) -> bytes:
+    """As an svg, pdf or png file. A `legend` of labels and what they mark goes below."""
+    options: dict[str, Any] = {"metadata": dict.fromkeys(_UNSTAMPED.get(kind, ())), "dpi": 100}
+    with matplotlib.rc_context(_STYLE):
+        if legend is not None:
+            options |= {"bbox_inches": "tight", "dpi": 300}
+        if legend:
+            place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
+            figure.legend(list(legend.values()), list(legend), frameon=False, **place)
+        figure.savefig(out := io.BytesIO(), format=kind, **options)
+    return out.getvalue()

@@ -1,10 +1,10 @@
-"""A run's figures, as SVG."""
+"""A run's figures."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from etude.core.recording import Recording
@@ -26,45 +26,48 @@ def _curve(panel: Any, metrics: Metrics, x: str, y: str, **style: Any) -> None:
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def _learning(panel: Any, metrics: Metrics, x: str, y: str, title: str, shade: str) -> None:
+    _curve(panel, metrics, x, y, color=shade, alpha=0.35, label=f"{title}, training")
+    dots = {"marker": "o", "markersize": 4, "label": f"{title}, evaluation"}
+    _curve(panel, metrics, x, f"eval_{y}", color=shade, **dots)
+
+
 def _spent(metrics: Metrics) -> str:
     """The column that runs of any learner can be compared along."""
     return "steps" if "steps" in metrics else next(iter(metrics), "steps")
 
 
-def learning_curves(runs: Sequence[Metrics]) -> str:
+def learning_curves(runs: Mapping[str, Metrics]) -> Figure:
     """Return and score against the budget and against time, in training and in evaluation."""
-    headlines = [name for name in ("score", "return") if any(name in run for run in runs)]
-    with grid_of(2 * len(headlines), 2, 2.9, out := io.StringIO()) as panels:
+    headlines = [name for name in ("score", "return") if any(name in run for run in runs.values())]
+    with grid_of(2 * len(headlines), 2, 2.9) as panels:
         for k, panel in enumerate(panels):
             name = headlines[k // 2]
             panel.set_title(name)
-            for i, run in enumerate(runs):
-                x = "seconds" if k % 2 else _spent(run)
-                _curve(panel, run, x, name, color=colour(i), alpha=0.35)
-                _curve(panel, run, x, f"eval_{name}", color=colour(i), marker="o", markersize=4)
-    return out.getvalue()
+            for i, (title, run) in enumerate(runs.items()):
+                _learning(panel, run, "seconds" if k % 2 else _spent(run), name, title, colour(i))
+    return panels[0].figure
 
 
-def goal_curves(runs: Sequence[Metrics]) -> str:
+def goal_curves(runs: Mapping[str, Metrics]) -> Figure:
     """A prize at the goal hides the differences between good returns, and lengths show them."""
-    with grid_of(2, 2, 2.9, out := io.StringIO()) as (returns, lengths):
+    with grid_of(2, 2, 2.9) as (returns, lengths):
         returns.set_title("return")
         lengths.set(title="steps in a training episode", yscale="log")
-        for i, run in enumerate(runs):
-            _curve(returns, run, "steps", "return", color=colour(i), alpha=0.35)
-            _curve(returns, run, "steps", "eval_return", color=colour(i), marker="o", markersize=4)
-            _curve(lengths, run, "steps", "length", color=colour(i), alpha=0.7)
+        for i, (title, run) in enumerate(runs.items()):
+            _learning(returns, run, "steps", "return", title, colour(i))
+            _curve(lengths, run, "steps", "length", color=colour(i), alpha=0.7, gid=title)
         lengths.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         lengths.yaxis.set_major_formatter(EngFormatter(sep=""))
         lengths.minorticks_off()
-    return out.getvalue()
+    return returns.figure
 
 
-def curriculum(metrics: Metrics) -> str:
+def curriculum(metrics: Metrics) -> Figure:
     """The stage, and how training episodes fared in it. Grey lines mark where stages ended."""
     names = ["stage", "score" if "score" in metrics else "return", "length"]
     x = next(iter(metrics))
-    with grid_of(3, 3, 2.4, out := io.StringIO()) as panels:
+    with grid_of(3, 3, 2.4) as panels:
         for panel, name in zip(panels, names, strict=True):
             panel.set_title(name)
             for end in stage_starts(metrics)[1:]:
@@ -72,37 +75,36 @@ def curriculum(metrics: Metrics) -> str:
             style = "steps-pre" if name == "stage" else "default"
             _curve(panel, metrics, x, name, color=colour(0), drawstyle=style)
         panels[0].yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    return out.getvalue()
+    return panels[0].figure
 
 
 def breakdown(
     found: Mapping[str, Sequence[Mapping[str, Any]]], measure: str, overall: float
-) -> str:
+) -> Figure:
     """Each group's mean and interval. The dashed line is the mean of all."""
-    with grid_of(len(found), 3, 2.3, out := io.StringIO(), wspace=0.2) as panels:
+    with grid_of(len(found), 3, 2.3, wspace=0.2) as panels:
         for i, (panel, (name, groups)) in enumerate(zip(panels, found.items(), strict=True)):
             panel.sharey(panels[0])
             for place, group in enumerate(groups):
-                panel.plot(
-                    [place] * 2, group["mean_interval"] or [group["mean"]] * 2, color=colour(0)
-                )
-                panel.plot(place, group["mean"], "o", color=colour(0))
+                ends = group["mean_interval"] or [group["mean"]] * 2
+                panel.plot([place] * 2, ends, color=colour(0), gid=f"{span(group)}, interval")
+                panel.plot(place, group["mean"], "o", color=colour(0), gid=f"{span(group)}, mean")
             panel.axhline(overall, color="#888888", linestyle="--", linewidth=0.8)
             labels = [span(x).replace(" to ", " to\n") for x in groups]
             panel.set_xticks(range(len(groups)), labels, size=8)
             panel.set(
                 title=name[:40], xlim=(-0.5, len(groups) - 0.5), ylabel="" if i % 3 else measure
             )
-    return out.getvalue()
+    return panels[0].figure
 
 
-def health(runs: Sequence[Metrics], names: Sequence[str]) -> str:
-    with grid_of(len(names), 4, 2.2, out := io.StringIO()) as panels:
+def health(runs: Mapping[str, Metrics], names: Sequence[str]) -> Figure:
+    with grid_of(len(names), 4, 2.2) as panels:
         for panel, name in zip(panels, names, strict=True):
             panel.set_title(name)
-            for i, run in enumerate(runs):
-                _curve(panel, run, _spent(run), name, color=colour(i))
-    return out.getvalue()
+            for i, (title, run) in enumerate(runs.items()):
+                _curve(panel, run, _spent(run), name, color=colour(i), label=title)
+    return panels[0].figure
 
 
 def motion_columns(recording: Recording) -> tuple[str, list[int]]:
@@ -118,10 +120,10 @@ def motion_columns(recording: Recording) -> tuple[str, list[int]]:
     return signal, (joints or list(range(count)))[-_MOST_LINES:]
 
 
-def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[int]) -> str:
+def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[int]) -> Figure:
     """One episode of each policy, a column each: the body above, what drives it below."""
     n = len(recordings)
-    with grid_of(2 * n, n, 2.5, out := io.StringIO()) as panels:
+    with grid_of(2 * n, n, 2.5) as panels:
         for (title, recording), above, below in zip(
             recordings.items(), panels, panels[n:], strict=False
         ):
@@ -129,7 +131,8 @@ def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[i
             rows, dt = min(recording.lengths[0], 150), recording.dt or 1
             above.set_title(f"{title}: {signal}")
             for i, column in enumerate(columns):
-                above.plot(np.arange(rows) * dt, recording[signal][:rows, column], color=colour(i))
+                style = {"color": colour(i), "label": recording.names[signal][column]}
+                above.plot(np.arange(rows) * dt, recording[signal][:rows, column], **style)
             above.sharey(panels[0])
             values = np.concatenate([x[drive] for x in recordings.values()])
             names, end = recording.names[drive], max(rows, 1) * dt
@@ -148,4 +151,4 @@ def motion(recordings: Mapping[str, Recording], signal: str, columns: Sequence[i
             below.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
             for panel in (above, below):
                 panel.set(xlabel="seconds" if recording.dt else "steps", xlim=(0, end))
-    return out.getvalue()
+    return panels[0].figure

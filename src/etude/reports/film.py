@@ -29,6 +29,7 @@ FRAME_RATE = 20
 FORMATS = {
     ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -pix_fmt yuv420p",
     ".gif": "-vf split[a][b];[a]palettegen[p];[b][p]paletteuse",
+    ".png": "-frames:v 1 -update 1",
 }
 """FFmpeg's options for each kind of file."""
 _NO_OPENGL = (

@@ -4,8 +4,11 @@ import base64
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 
+from matplotlib.figure import Figure
+
 from etude.core.errors import RenderError
-from etude.reports.drawing import colour
+from etude.reports.drawing import colour, rendered
+from etude.reports.plates import keep
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 960px; margin: 2em auto;
@@ -66,8 +69,9 @@ def warning(text: str) -> str:
     return f'<p class="missing">{escape(text)}</p>'
 
 
-def figure(svg: str, description: str) -> str:
-    return f'<img alt="{description}" src="{data_url("image/svg+xml", svg.encode())}">'
+def figure(drawn: Figure, description: str) -> str:
+    keep(description, drawn)
+    return f'<img alt="{description}" src="{data_url("image/svg+xml", rendered(drawn, "svg"))}">'
 
 
 def data_url(media: str, content: bytes) -> str:

@@ -1,6 +1,7 @@
 """The page of a run, and the page that compares runs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from etude.core.recording import Recording
 from etude.core.run import Run
@@ -64,7 +65,7 @@ def comparison_page(runs: Sequence[Run]) -> str:
 
 
 def results(runs: Sequence[Run]) -> str:
-    found = [run.result if run.result_file.exists() else {} for run in runs]
+    found = [run.result if run.finished else {} for run in runs]
     headlines = [
         name for name in ("score", "return") if any(x.get(name) is not None for x in found)
     ]
@@ -82,7 +83,7 @@ def results(runs: Sequence[Run]) -> str:
 
 
 def failures(run: Run) -> str:
-    result = run.result if run.result_file.exists() else {}
+    result = run.result if run.finished else {}
     if not (found := result.get("breakdown")):
         return ""
     measure = "score" if "score" in result else "return"
@@ -100,6 +101,10 @@ def failures(run: Run) -> str:
     )
 
 
+def _logs(runs: Sequence[Run]) -> dict[str, Any]:
+    return {str(run.path): run.metrics for run in runs}
+
+
 def _curves(runs: Sequence[Run]) -> str:
     if not any(run.metrics for run in runs):
         return note("Nothing has been logged yet.")
@@ -107,7 +112,7 @@ def _curves(runs: Sequence[Run]) -> str:
         "<h2>Learning curves</h2>"
         + note("Dots: evaluations, without exploration. Faint lines: training episodes, with it.")
         + (key(run.path for run in runs) if len(runs) > 1 else "")
-        + figure(figures.learning_curves([run.metrics for run in runs]), "learning curves")
+        + figure(figures.learning_curves(_logs(runs)), "learning curves")
     )
 
 
@@ -120,8 +125,8 @@ def _curriculum(run: Run) -> str:
 
 
 def _health(runs: Sequence[Run]) -> str:
-    metrics = [run.metrics for run in runs]
-    names = [name for name in HEALTH if any(name in run for run in metrics)]
+    metrics = _logs(runs)
+    names = [name for name in HEALTH if any(name in run for run in metrics.values())]
     if not names:
         return ""
     drawn = figure(figures.health(metrics, names), "learner health")

@@ -1,11 +1,11 @@
 """The page of a PILCO run: what the model predicted, against what happened."""
 
-import io
 from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from etude.core.recording import Recording
 from etude.core.run import Run
@@ -20,7 +20,7 @@ _MOST_TRIALS, _MOST_COLUMNS = 8, 5
 def pilco_page(run: Run, video: Callable[[], str]) -> str:
     """`video` gives that part of the page. It is called last, as it may wait."""
     config, title = run.config, f"{run.config['task']}: PILCO"
-    if not run.result_file.exists():
+    if not run.finished:
         return page(title, note("This run has not finished."), video(), settings(config))
     result = run.result
     trials, film = _trials(run, result) if result["history"] else (), video()
@@ -114,7 +114,7 @@ def _known(value: float | None) -> str:
     return "" if value is None or np.isnan(value) else rounded(value)
 
 
-def forecasts(recording: Recording, trials: Array, safe: Mapping[str, Any]) -> str:
+def forecasts(recording: Recording, trials: Array, safe: Mapping[str, Any]) -> Figure:
     """A row for each of these trials: some observations, the guarded ones first, and the cost."""
     names, safe = recording.names["observation"], {k.casefold(): x for k, x in safe.items()}
     columns = sorted(range(len(names)), key=lambda i: names[i].casefold() not in safe)[
@@ -122,24 +122,23 @@ def forecasts(recording: Recording, trials: Array, safe: Mapping[str, Any]) -> s
     ]
     drawn = [("followed", "predicted", i, names[i]) for i in sorted(columns)]
     drawn.append(("cost", "cost", 0, "cost"))
-    with grid_of(
-        len(trials) * len(drawn), len(drawn), 1.7, out := io.StringIO(), wspace=0.35
-    ) as panels:
+    with grid_of(len(trials) * len(drawn), len(drawn), 1.7, wspace=0.35) as panels:
         for k, panel in enumerate(panels):
             trial, (actual, forecast, column, name) = trials[k // len(drawn)], drawn[k % len(drawn)]
             signals = (actual, f"{forecast}_low", f"{forecast}_median", f"{forecast}_high")
             real, *bands = (recording.episodes(x)[trial][:, column] for x in signals)
             time, told = np.arange(len(real)) * (recording.dt or 1), np.isfinite(bands[1])
-            panel.fill_between(
-                time[told], bands[0][told], bands[2][told], color=colour(0), alpha=0.2, lw=0
-            )
-            panel.plot(time[told], bands[1][told], color=colour(0))
+            faint = {"color": colour(0), "alpha": 0.2, "lw": 0, "label": "predicted, middle 90%"}
+            panel.fill_between(time[told], bands[0][told], bands[2][told], **faint)
+            panel.plot(time[told], bands[1][told], color=colour(0), label="predicted, median")
             kept = np.isfinite(real) | np.isnan(recording.episodes("followed")[trial][:, 0])
-            panel.plot(time[kept], real[kept], color="#222222")
+            panel.plot(time[kept], real[kept], color="#222222", label="the trial")
             for edge in safe.get(name.casefold(), ()) if actual == "followed" else ():
-                panel.axhline(edge, color=colour(1), linewidth=0.8, linestyle="--")
+                panel.axhline(
+                    edge, color=colour(1), linewidth=0.8, linestyle="--", label="safe range"
+                )
             panel.set_title(name if k % len(drawn) else f"trial {trial + 1}: {name}")
             panel.locator_params(nbins=3)
             if k >= len(panels) - len(drawn):
                 panel.set_xlabel("seconds" if recording.dt else "steps")
-    return out.getvalue()
+    return panels[0].figure

@@ -1,6 +1,5 @@
 """The page of one or more runs of goal babbling: the three figures of SGIM-D's experiment."""
 
-import io
 from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
@@ -32,7 +31,7 @@ def repertoire_page(runs: Mapping[str, Run], video: Callable[[], str] = str) -> 
         if len(runs) == 1
         else f"{len(runs)} runs compared"
     )
-    finished = {name: run for name, run in runs.items() if run.result_file.exists()}
+    finished = {name: run for name, run in runs.items() if run.finished}
     if not finished:
         return page(title, note("No run has finished."), settings(first.config))
     parts = [_results(finished), _curves(finished), *maps(finished)]
@@ -81,17 +80,18 @@ def _curves(runs: Mapping[str, Run]) -> str:
     names = [x for x in titles if any(np.nanmax(log.get(x, [0]), initial=0) > 0 for log in logs)]
     if not names:
         return ""
-    with grid_of(len(names), 2, 2.9, out := io.StringIO()) as panels:
+    with grid_of(len(names), 2, 2.9) as panels:
         for panel, name in zip(panels, names, strict=True):
-            for i, log in enumerate(logs):
+            for i, (run, log) in enumerate(zip(runs, logs, strict=True)):
                 if name in log:
                     known = log[name] > 0
-                    panel.plot(log["movements"][known], log[name][known], ".-", color=colour(i))
+                    points = log["movements"][known], log[name][known]
+                    panel.plot(*points, ".-", color=colour(i), label=run)
             panel.set(title=titles[name], xlabel="movements", ylim=(0, None))
     return (
         "<h2>Error against movements</h2>"
         + key(runs) * (len(runs) > 1)
-        + figure(out.getvalue(), "errors")
+        + figure(panels[0].figure, "errors")
     )
 
 
@@ -103,7 +103,7 @@ def maps(runs: Mapping[str, Run]) -> list[str]:
         return []
     tasks = dict.fromkeys(run.config["task"] for run in runs.values())
     alike = len(tasks) == 1 == len({x.shape[1] for x in known})
-    with grid_of(3 * len(runs), 3, 3.2, out := io.StringIO()) as panels:
+    with grid_of(3 * len(runs), 3, 3.2) as panels:
         for i, (name, recording) in enumerate(recordings.items()):
             seen, box = (
                 np.vstack(known) if alike else known[i],
@@ -117,7 +117,7 @@ def maps(runs: Mapping[str, Run]) -> list[str]:
             "are more, over the whole task space if they stray far. Right: SAGG-RIAC's regions for "
             "those goals, darker where competence was changing most at the end."
         ),
-        figure(out.getvalue(), "outcomes, goals and regions"),
+        figure(panels[0].figure, "outcomes, goals and regions"),
     ]
 
 
@@ -144,10 +144,9 @@ def _row(panels: list[Any], name: str, recording: Recording, seen: Array, box: B
         for panel, values, view in zip(panels, (outcomes, goals[firsts]), views, strict=False):
             panel.hist(values[~np.isnan(values)], 40, np.ravel(view), color=colour(0))
     else:
-        for chosen, shade in ((~imitated, 0), (imitated, 1)):
-            panels[0].plot(
-                *outcomes[chosen][:, axes].T, ".", ms=2, mew=0, color=colour(shade), rasterized=True
-            )
+        dots = {"ms": 2, "mew": 0, "rasterized": True}
+        for i, (label, chosen) in enumerate({"its own": ~imitated, "imitated": imitated}.items()):
+            panels[0].plot(*outcomes[chosen][:, axes].T, ".", color=colour(i), label=label, **dots)
         limits = np.transpose(views[1])[axes].tolist()
         counts, (across, up) = np.histogramdd(goals[firsts][:, axes], 40, limits)
         shades = {"cmap": "Blues", "norm": LogNorm(0.3, max(counts.max(), 2)), "rasterized": True}

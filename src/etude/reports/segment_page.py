@@ -1,6 +1,5 @@
 """The page of a segmentation, and that of the robot which segments its own solutions."""
 
-import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -77,7 +76,7 @@ def rooms_page(story: Story, found: Mapping[str, Any]) -> str:
     attempts |= {f"second room, {name.replace('_', ' ')}": x for name, x in story.second.items()}
     rows = ([name, f"{x.seconds:.0f}", len(x.actions)] for name, x in attempts.items())
     shown = [(0, list(attempts)[len(story.practice) - 1]), *((1, x) for x in list(attempts)[-2:])]
-    with grid_of(3, 3, 5.2, out := io.StringIO(), left=0.01, wspace=0.05) as panels:
+    with grid_of(3, 3, 5.2, left=0.01, wspace=0.05) as panels:
         for panel, (room, name) in zip(panels, shown, strict=True):
             _draw_room(panel, story.things[room])
             panel.plot(*attempts[name].track.T, color=colour(0), alpha=0.7)
@@ -94,7 +93,7 @@ def rooms_page(story: Story, found: Mapping[str, Any]) -> str:
         "A robot acquires its own skills",
         note(f"From the first room it kept the hand's skills for: {', '.join(story.skills)}."),
         table(["attempt", "simulated seconds", "controllers and skills run"], rows),
-        figure(out.getvalue(), "the rooms, and the robot's tracks"),
+        figure(panels[0].figure, "the rooms, and the robot's tracks"),
         *sections(found, takes),
     )
 

@@ -1,6 +1,5 @@
-"""Figures of skills, as SVG: where they act, how they lead to each other, and where they begin."""
+"""Figures of skills: where they act, how they lead to each other, and where they begin."""
 
-import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from etude.bodies.layout import Layout
@@ -33,9 +33,9 @@ def sets_and_paths(
     held: Array,
     episodes: Sequence[tuple[Array, Array]],
     layout: Layout | None,
-) -> str:
+) -> Figure:
     """In two columns: `points`, with the option holding each; and states, with the one acting."""
-    with grid_of(2, 2, 5.0, out := io.StringIO(), left=0.08, wspace=0.25) as (sets, paths):
+    with grid_of(2, 2, 5.0, left=0.08, wspace=0.25) as (sets, paths):
         sets.set_title("initiation sets")
         paths.set_title("episodes, by the skill in control")
         for option in np.unique(held[held > 0]).tolist():
@@ -63,7 +63,7 @@ def sets_and_paths(
                 )
                 panel.add_patch(Circle(layout.target[:2], layout.target[2], fill=False, zorder=4))
                 panel.set(xlim=(0, 1), ylim=(1, 0), aspect=1)
-    return out.getvalue()
+    return sets.figure
 
 
 def tree(
@@ -71,7 +71,7 @@ def tree(
     label: Callable[[int], str],
     paint: Callable[[int], str],
     root: str,
-) -> str:
+) -> Figure:
     """Each node leads to its parent, on its right; None is the root. Parents come first."""
     depth: dict[int | None, int] = {None: 0}
     children: dict[int | None, list[int]] = {None: []}
@@ -86,7 +86,7 @@ def tree(
         waiting += children[node]
         level[node], leaves = leaves, leaves + (not children[node])
     level[None] = 0
-    with grid_of(1, 1, 1.0 + 0.32 * leaves, out := io.StringIO(), left=0.01) as (panel,):
+    with grid_of(1, 1, 1.0 + 0.32 * leaves, left=0.01) as (panel,):
         panel.set(xlim=(-max(depth.values()) - 0.5, 0.6), ylim=(leaves - 0.4, -0.6))
         panel.axis("off")
         for each, x in depth.items():
@@ -100,24 +100,24 @@ def tree(
             panel.text(
                 -x, level[each], text, color="white", ha="center", va="center", bbox=box, size=8
             )
-    return out.getvalue()
+    return panel.figure
 
 
 def segments(
     takes: Sequence[tuple[str, Array, Sequence[Mapping[str, Any]]]], names: Sequence[str]
-) -> str:
+) -> Figure:
     """A panel for each title, values and segments. Every signal is scaled to its own band."""
     count = min(len(names), _MOST_SIGNALS)
-    with grid_of(len(takes), 1, 1.2 + 0.16 * count, out := io.StringIO(), left=0.14) as panels:
+    with grid_of(len(takes), 1, 1.2 + 0.16 * count, left=0.14) as panels:
         for panel, (title, values, found) in zip(panels, takes, strict=True):
             rows = np.arange(0, len(values), 1 + len(values) // _MOST_POINTS)
             shown = values[rows, :count] - values[:, :count].min(0)
             shown = 0.9 * shown / np.where(shown.max(0), shown.max(0), 1) - np.arange(count)
-            panel.plot(found[0]["start"] + rows, shown, color="#222222", linewidth=0.7)
+            for name, line in zip(names, shown.T, strict=False):
+                panel.plot(found[0]["start"] + rows, line, "#222222", linewidth=0.7, gid=name)
             for x in found:
-                panel.axvspan(
-                    x["start"], x["end"], facecolor=hue(x["skill"]), edgecolor="white", alpha=0.4
-                )
+                shade = {"facecolor": hue(x["skill"]), "edgecolor": "white", "alpha": 0.4}
+                panel.axvspan(x["start"], x["end"], gid=f"skill {x['skill']}", **shade)
                 if x["end"] - x["start"] > len(values) / 60:
                     panel.text(
                         (x["start"] + x["end"]) / 2, 1.05, str(x["skill"]), ha="center", size=8
@@ -129,4 +129,4 @@ def segments(
                 xlim=(found[0]["start"], found[-1]["end"]),
                 ylim=(0.9 - count, 1.8),
             )
-    return out.getvalue()
+    return panels[0].figure

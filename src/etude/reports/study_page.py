@@ -1,11 +1,12 @@
 """The page of a study."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from html import escape
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from etude.reports.analysis_page import draw_surface
@@ -117,53 +118,72 @@ def _row(method: str, cell: Summary) -> list[str]:
     return [method, estimate(cell, "value"), ", ".join(runs), *reached]
 
 
-def _panels(summary: Summary, methods: Sequence[str], part: str, out: io.StringIO) -> Iterator[Any]:
-    """Yields each task's panel and summary, with each method's colour and that part of it."""
+@contextmanager
+def _panels(summary: Summary, methods: Sequence[str], part: str) -> Iterator[tuple[Figure, Any]]:
+    """The figure; and each task's panel and summary, with each method's style and that part."""
     tasks = list(summary["tasks"].items())[:_MOST_PANELS]
-    with grid_of(len(tasks), min(3, max(2, len(tasks))), 2.7, out, left=0.08) as panels:
-        for panel, (name, task) in zip(panels, tasks, strict=True):
+    with grid_of(len(tasks), min(3, max(2, len(tasks))), 2.7, left=0.08) as panels:
+        for panel, (name, _) in zip(panels, tasks, strict=True):
             panel.set_title(name)
-            for i, method in enumerate(methods):
-                if own := task["methods"].get(method, {}).get(part):
-                    yield panel, task, colour(i), own
+        yield (
+            panels[0].figure,
+            [
+                (panel, task, {"color": colour(i), "label": method}, own)
+                for panel, (_, task) in zip(panels, tasks, strict=True)
+                for i, method in enumerate(methods)
+                if (own := task["methods"].get(method, {}).get(part))
+            ],
+        )
 
 
-def curves(summary: Summary, methods: Sequence[str]) -> str:
-    for panel, task, shade, x in _panels(summary, methods, "curve", out := io.StringIO()):
-        panel.fill_between(x["steps"], x["low"], x["high"], color=shade, alpha=0.2, linewidth=0)
-        panel.plot(x["steps"], x["value"], color=shade, marker="." * (len(x["steps"]) < 3))
-        panel.set(xlabel="steps", ylabel=task["measure"])
-        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return out.getvalue()
+def curves(summary: Summary, methods: Sequence[str]) -> Figure:
+    with _panels(summary, methods, "curve") as (drawn, cells):
+        for panel, task, style, x in cells:
+            panel.fill_between(x["steps"], x["low"], x["high"], alpha=0.2, linewidth=0, **style)
+            panel.plot(x["steps"], x["value"], marker="." * (len(x["steps"]) < 3), **style)
+            panel.set(xlabel="steps", ylabel=task["measure"])
+            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return drawn
 
 
-def _budgets(summary: Summary, methods: Sequence[str]) -> str:
-    for panel, task, shade, x in _panels(summary, methods, "search", out := io.StringIO()):
-        panel.plot(np.arange(len(x["expected_best"])) + 1, x["expected_best"], color=shade)
-        panel.set(xlabel="draws", ylabel=f"expected best {task['measure']}")
-        panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    return out.getvalue()
+def _budgets(summary: Summary, methods: Sequence[str]) -> Figure:
+    with _panels(summary, methods, "search") as (drawn, cells):
+        for panel, task, style, x in cells:
+            panel.plot(np.arange(len(x["expected_best"])) + 1, x["expected_best"], **style)
+            panel.set(xlabel="draws", ylabel=f"expected best {task['measure']}")
+            panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return drawn
 
 
-def accuracy(summary: Summary, methods: Sequence[str]) -> str:
-    for panel, task, shade, x in _panels(summary, methods, "gradients", out := io.StringIO()):
-        for rows in x["runs"]:
-            value, policy, critic = (
-                np.array([y[k] for y in rows], float) for k in ("value", "policy", "critic")
-            )
-            panel.plot(value, policy, "o-", color=shade, markersize=4)
-            panel.plot(value, critic, "x:", color=shade, markersize=4)
-        panel.set(xlabel=task["measure"], ylabel="cosine", ylim=(0, 1))
-    return out.getvalue()
+def accuracy(summary: Summary, methods: Sequence[str]) -> Figure:
+    with _panels(summary, methods, "gradients") as (drawn, cells):
+        for panel, task, style, x in cells:
+            for rows in x["runs"]:
+                value, policy, critic = (
+                    np.array([y[k] for y in rows], float) for k in ("value", "policy", "critic")
+                )
+                panel.plot(
+                    value, policy, "o-", markersize=4, gid=f"{style['label']}, policy", **style
+                )
+                panel.plot(
+                    value,
+                    critic,
+                    "x:",
+                    markersize=4,
+                    color=style["color"],
+                    gid=f"{style['label']}, critic",
+                )
+            panel.set(xlabel=task["measure"], ylabel="cosine", ylim=(0, 1))
+    return drawn
 
 
-def landscapes(cells: Sequence[tuple[str, str, Summary]], columns: int) -> str:
+def landscapes(cells: Sequence[tuple[str, str, Summary]], columns: int) -> Figure:
     layout = {"wspace": 0.5, "hspace": 0.35, "right": 0.93}
-    with grid_of(len(cells), columns, 7.2 / columns, out := io.StringIO(), **layout) as panels:
+    with grid_of(len(cells), columns, 7.2 / columns, **layout) as panels:
         for panel, (task, method, x) in zip(panels, cells, strict=True):
             draw_surface(panel, x["values"], x["radius"], "viridis")
             panel.set_title(f"{task}, {method}"[:40])
-    return out.getvalue()
+    return panels[0].figure
 
 
 def _analyses(summary: Summary, methods: Sequence[str]) -> Iterator[str]:

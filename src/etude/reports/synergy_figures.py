@@ -1,11 +1,11 @@
-"""Figures of synergies, as SVG."""
+"""Figures of synergies."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from etude.core.synergies import Synergies
@@ -15,10 +15,10 @@ from etude.reports.drawing import colour, grid_of
 MOST_SYNERGIES, MOST_TRACES, _MOST_LABELS = 12, 16, 48
 
 
-def against_count(synergies: Synergies) -> str:
+def against_count(synergies: Synergies) -> Figure:
     """R2, and any score that survives. A ring marks the count that was kept."""
     survival = synergies.findings.get("survival")
-    with grid_of(1 + bool(survival), 2, 2.8, out := io.StringIO()) as panels:
+    with grid_of(1 + bool(survival), 2, 2.8) as panels:
         for panel in panels:
             panel.set_xlabel("synergies")
             panel.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
@@ -29,7 +29,7 @@ def against_count(synergies: Synergies) -> str:
             panels[1].axhline(survival["unprojected"], color="#888888", linestyle="--")
             panels[1].set_title(f"{survival['measure']} through them (dashed: without)")
             panels[1].sharex(panels[0])
-    return out.getvalue()
+    return panels[0].figure
 
 
 def _dots(panel: Any, curve: Sequence[Sequence[float]], kept: tuple[int, float]) -> None:
@@ -37,12 +37,17 @@ def _dots(panel: Any, curve: Sequence[Sequence[float]], kept: tuple[int, float])
     panel.plot(*kept, marker="o", markersize=10, fillstyle="none", color=colour(1))
 
 
-def _rows(count: int, columns: int, names: Sequence[str], out: io.StringIO, **layout: Any) -> Any:
+def _rows(count: int, columns: int, names: Sequence[str], **layout: Any) -> Any:
     """A row of low panels for each synergy, with room below for the muscles' names."""
     below = 0.35 + 0.065 * min(max(map(len, names)), 24)
     total = 0.8 * count + below + 0.3
     layout |= {"bottom": below / total, "top": 1 - 0.3 / total, "hspace": 0.25, "left": 0.08}
-    return grid_of(columns * count, columns, total / count, out, **layout)
+    return grid_of(columns * count, columns, total / count, **layout)
+
+
+def _bars(panel: Any, places: Array, heights: Array, names: Sequence[str], **style: Any) -> None:
+    for bar, name in zip(panel.bar(places, heights, **style), names, strict=True):
+        bar.set_gid(name)
 
 
 def _name_bars(panel: Any, names: Sequence[str], last: bool) -> None:
@@ -60,25 +65,25 @@ def _timed(synergies: Synergies) -> tuple[Array, Array, str]:
     return rows, np.arange(len(rows)) * (synergies.dt or 1), "seconds" if synergies.dt else "rows"
 
 
-def weights_and_activations(synergies: Synergies) -> str:
+def weights_and_activations(synergies: Synergies) -> Figure:
     count, names = min(synergies.count, MOST_SYNERGIES), synergies.names
     rows, time, unit = _timed(synergies)
     activations = synergies.encode(rows)
-    with _rows(count, 2, names, out := io.StringIO(), width_ratios=(3, 2), wspace=0.12) as panels:
+    with _rows(count, 2, names, width_ratios=(3, 2), wspace=0.12) as panels:
         for i, (bars, line) in enumerate(zip(panels[::2], panels[1::2], strict=True)):
-            bars.bar(range(len(names)), synergies.weights[i], color=colour(i))
+            _bars(bars, np.arange(len(names)), synergies.weights[i], names, color=colour(i))
             bars.set_ylabel(str(i + 1), rotation=0, fontweight="bold", va="center", labelpad=10)
             _name_bars(bars, names, i == count - 1)
-            line.plot(time, activations[:, i], color=colour(i))
+            line.plot(time, activations[:, i], color=colour(i), gid=synergies.labels[i])
             line.yaxis.set_major_locator(MaxNLocator(2))
             line.tick_params(labelbottom=i == count - 1)
         panels[0].set_title("weights")
         panels[1].set_title("activations")
         panels[-1].set_xlabel(unit)
-    return out.getvalue()
+    return panels[0].figure
 
 
-def reconstruction(synergies: Synergies) -> str:
+def reconstruction(synergies: Synergies) -> Figure:
     """The columns that vary most. A policy's reconstruction is cut at the signal's extremes."""
     rows, time, unit = _timed(synergies)
     restored = synergies.decode(synergies.encode(rows))
@@ -86,29 +91,32 @@ def reconstruction(synergies: Synergies) -> str:
         restored = np.clip(restored, synergies.sample.min(), synergies.sample.max())
     columns = np.sort(np.argsort(-synergies.spread.std(0), kind="stable")[:MOST_TRACES])
     lowest = 4 * (math.ceil(len(columns) / 4) - 1)
-    with grid_of(len(columns), 4, 1.5, out := io.StringIO(), hspace=0.6, wspace=0.25) as panels:
+    with grid_of(len(columns), 4, 1.5, hspace=0.6, wspace=0.25) as panels:
         for i, (panel, column) in enumerate(zip(panels, columns, strict=True)):
-            panel.plot(time, rows[:, column], color=colour(0))
-            panel.plot(time, restored[:, column], color=colour(1), linewidth=1)
+            panel.plot(time, rows[:, column], color=colour(0), label="original")
+            panel.plot(
+                time, restored[:, column], color=colour(1), linewidth=1, label="reconstruction"
+            )
             panel.set_title(synergies.names[column][:30])
             panel.yaxis.set_major_locator(MaxNLocator(3))
             panel.set_xlabel(unit if i >= lowest else "")
-    return out.getvalue()
+    return panels[0].figure
 
 
-def pairs(comparison: Mapping[str, Any]) -> str:
+def pairs(comparison: Mapping[str, Any]) -> Figure:
     names, count = comparison["columns"], min(len(comparison["pairs"]), MOST_SYNERGIES)
-    with _rows(count, 1, names, out := io.StringIO()) as panels:
+    with _rows(count, 1, names) as panels:
         for i, panel in enumerate(panels):
             for k, side in enumerate(("ours", "theirs")):
                 places = np.arange(len(names)) + 0.4 * k - 0.2
-                panel.bar(places, comparison[side][i], 0.4, color=colour(k))
+                named, style = [f"{side}: {x}" for x in names], {"color": colour(k), "label": side}
+                _bars(panel, places, comparison[side][i], named, width=0.4, **style)
             panel.set_ylabel("{} and {}".format(*comparison["pairs"][i]))
             _name_bars(panel, names, i == count - 1)
-    return out.getvalue()
+    return panels[0].figure
 
 
-def over_training(rows: Sequence[Mapping[str, float]]) -> str:
+def over_training(rows: Sequence[Mapping[str, float]]) -> Figure:
     measure = "score" if "score" in rows[0] else "return"
     titles = {
         measure: measure,
@@ -116,7 +124,7 @@ def over_training(rows: Sequence[Mapping[str, float]]) -> str:
         "cosine": "cosine",
         "overlap": "overlap",
     }
-    with grid_of(4, 4, 2.3, out := io.StringIO()) as panels:
+    with grid_of(4, 4, 2.3) as panels:
         for panel, (name, title) in zip(panels, titles.items(), strict=True):
             panel.plot(
                 [x["steps"] for x in rows], [x[name] for x in rows], "o-", color=colour(0), ms=3
@@ -125,4 +133,4 @@ def over_training(rows: Sequence[Mapping[str, float]]) -> str:
             panel.set_title(title)
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         panels[1].yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    return out.getvalue()
+    return panels[0].figure

@@ -35,7 +35,7 @@ _KEYS = (
 )
 _SETTINGS = ["algo", *(name for name in dict.fromkeys(EVERY_SETTING) if name != "seed")]
 _WHOLE = {x.name for kind in METHODS.values() for x in fields(kind) if "int" in str(x.type)}
-_WITHOUT_EFFECT = ("threads", "workers", "checkpoint_seconds")
+_WITHOUT_EFFECT = ("threads", "workers", "checkpoint_seconds", "tensorboard")
 _SCALES = ("uniform", "log", "choice")
 
 

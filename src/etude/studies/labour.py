@@ -56,7 +56,7 @@ def novice_of(run: Run) -> float | None:
 
 
 def is_done(run: Run, analyses: tuple[Request, ...]) -> bool:
-    finished = run.result_file.exists() and novice_of(run) is not None
+    finished = run.finished and novice_of(run) is not None
     return finished and all(analysis_of(run, x) for x in analyses)
 
 
@@ -70,9 +70,9 @@ def work(order: Order, folder: Path, home: Path, pause: float = math.inf) -> str
     sys.path += [str(home)] * (str(home) not in sys.path)
     try:
         with run.locked():
-            if not run.result_file.exists():
+            if not run.finished:
                 _train(order, run, pause)
-            if run.result_file.exists():
+            if run.finished:
                 _analyse(order, run)
     except BusyError:
         return None

@@ -39,7 +39,7 @@ def outcome_of(job: Job, out: Path) -> Outcome:
     failure, novice, reason = run.path / FAILURE, novice_of(run), ""
     if failure.exists() and not is_done(run, job.analyses):
         reason = failure.read_text().strip().splitlines()[-1]
-    if not run.result_file.exists() or novice is None:
+    if not run.finished or novice is None:
         return Outcome(job, "failed" if reason else "unfinished", reason)
     result, log = run.result, run.metrics
     measure = "score" if "score" in result else "return"

@@ -13,7 +13,7 @@ from concurrent.futures import (
 )
 from typing import Any, TypeVar
 
-from etude.core.errors import EtudeError, MissingExtraError, UsageError
+from etude.core.errors import EtudeError, UsageError, extra
 
 Item = TypeVar("Item")
 MOST_LOSSES = 3
@@ -64,13 +64,8 @@ class ClusterPool(Pool):
     """A client of a scheduler that the user runs. It only connects out, and listens nowhere."""
 
     def __init__(self, address: str) -> None:
-        try:
+        with extra("cluster", "A scheduler, like its workers,"):
             import distributed
-        except ImportError as error:
-            raise MissingExtraError(
-                f"A scheduler needs Dask ({error}). Install etude's `cluster` extra here and on "
-                "the workers: pip install 'etude[cluster]'."
-            ) from error
         if not address.strip():  # Dask would start a cluster of its own
             raise UsageError("The scheduler's address is empty. Give one, such as tcp://HOST:8786.")
         try:

@@ -6,9 +6,9 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from etude.bodies.catalogue import stored_task
+from etude.bodies.catalogue import definition_of, stored_task
 from etude.core.errors import BusyError, UsageError
-from etude.core.files import write_bytes
+from etude.core.files import has_suffix, write_bytes
 from etude.core.run import Run
 from etude.studies import labour
 from etude.studies.checks import Checker
@@ -67,7 +67,9 @@ class Roster:
                 raise UsageError(f"in files: {pattern!r} is over 200 MB. Name fewer files.")
             found += matches
         parcel = labour.pack(self.home, found)
-        return parcel, labour.digest(parcel)
+        read = (definition_of(x) for x in self.design.tasks if has_suffix(x, ".toml"))
+        models = {f"task {i}": x for i, x in enumerate(read) if isinstance(x, bytes)}
+        return parcel, labour.digest(parcel | models)
 
     def order(self, job: Job) -> labour.Order:
         settings = self.settings[id(job.trial)]

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from etude.core.errors import EtudeError, UsageError
-from etude.core.files import VERSIONS, PathLike, write_bytes, write_json
+from etude.core.files import VERSIONS, PathLike, nearby, write_bytes, write_json
 from etude.core.run import Run
 from etude.core.settings import checked
 from etude.core.threads import available_cores
+from etude.reports import plates
 from etude.studies.design import SHIPPED, Design
 from etude.studies.outcomes import Outcome, outcome_of, summarise
 from etude.studies.pools import ClusterPool, LocalPool
@@ -27,6 +28,7 @@ def study(
     allow: Sequence[str] | None = None,
     threads: int | None = None,
     report: bool = True,
+    figures: str | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Do whatever is left of a study's runs, and report on them all.
@@ -40,11 +42,13 @@ def study(
         allow: Modules that the file's tasks may have imported.
         threads: Cores to use on this machine.
         report: Write report.html.
+        figures: Also save each of the page's figures, as pdf or svg, with its numbers as CSV.
         quiet: Show no progress.
     """
     if not Path(file).exists() and str(file) not in SHIPPED:
         raise UsageError(
-            f"{file} does not exist. Give a study file, or one of: {', '.join(SHIPPED)}."
+            f"{file} does not exist. Give a study file, or one of: {', '.join(SHIPPED)}. "
+            + nearby(Path(file))
         )
     if scheduler is not None and (threads or index is not None or not work):
         raise UsageError(
@@ -52,6 +56,7 @@ def study(
         )
     if index is not None and not work:
         raise UsageError("An index names a job to do. Give it, or turn work off; not both.")
+    drawn = plates.checked_kind(figures, report and index is None)
     design = Design(Path(file) if Path(file).exists() else SHIPPED[str(file)])
     cores = min(checked("threads", threads, int | None, 1, 1024) or 1024, available_cores())
     folder = Path("runs", design.path.stem) if out is None else Path(out)
@@ -77,7 +82,8 @@ def study(
             raise EtudeError(f"Job {index} is not done: {done.reason or 'another process has it.'}")
         return {"index": index, "jobs": len(roster.jobs), "run": str(folder / jobs[0].folder)}
     roster.mark()
-    found = _conclude(design, [outcome_of(x, roster.folder) for x in jobs], folder, report)
+    with plates.saved_beside(folder / "report.html", drawn):
+        found = _conclude(design, [outcome_of(x, roster.folder) for x in jobs], folder, report)
     if work and found["failed"] == found["jobs"]:
         raise EtudeError(
             f"Every run in {folder} failed. The first: {found['failures'][0]['reason']}"

@@ -26,7 +26,8 @@ class Body:
         self.scalar = self.kind >= SLIDE
         self.address = model.jnt_qposadr[joint]
         """In qpos, of a hinge or a slider."""
-        self.turns = (self.kind == HINGE) & ~self.limited
+        self.hinges = self.kind == HINGE
+        self.turns = self.hinges & ~self.limited
         self.actuators = [_actuator_kind(model, i) for i in range(model.nu)]
         self.action_range = self._action_range(ranges)
         """Rows of each actuator's lowest and highest control."""

@@ -87,6 +87,15 @@ class Design:
             return goal.space.postures.starts
         return find_postures(body, body.own).starts
 
+    def describe_start(self) -> str:
+        if self.starts is not None:
+            return "at rest, in a random posture"
+        if self.keys.kind == "track" and self.keys.top.start is None:
+            return "on the motion"
+        if (key := self.body.keyframe) is not None:
+            return f"near the keyframe {names_of(self.model, 'key')[key]}"
+        return "near the model's own posture"
+
     @cached_property
     def view(self) -> View:
         """Of the mechanism, and all that it can reach."""

@@ -177,7 +177,7 @@ class Velocity(Goal):
         return task.batch.subtree_com[:, self.part] @ self.direction
 
     def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:
-        task.target[copy] = rng.uniform(*(task.parameters[x] for x in self.declared))
+        task.target[copy] = rng.uniform(task.parameters["speed_min"], task.parameters["speed_max"])
 
     def begun(self, task: "ModelTask", copies: Array) -> None:
         task.tally[copies, 0] = self._distance(task)[copies]

@@ -45,12 +45,23 @@ def load_model(path: Path) -> mujoco.MjModel:
         spec.compiler.fusestatic = False
         for name, colour in MARKERS.items():
             spec.worldbody.add_site(name=name, size=[1e-6] * 3, rgba=colour, group=0)
+        _light(spec)
         model = spec.compile()
     if not model.nu:
         raise UsageError(f"{path} has no actuators, so nothing can move it. Add an <actuator>.")
     if getattr(model, "nactuator", model.nu) != model.nu:
         raise UsageError(f"{path} has actuators with several controls, or none. Give each one.")
     return model
+
+
+def _light(spec: mujoco.MjSpec) -> None:
+    """A bare model would be pictured grey on black."""
+    sky = mujoco.mjtTexture.mjTEXTURE_SKYBOX
+    if not spec.lights:
+        spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.4] * 3, [0.6] * 3
+    if not any(texture.type == sky for texture in spec.textures):
+        shades = {"builtin": mujoco.mjtBuiltin.mjBUILTIN_GRADIENT, "rgb2": [0.8, 0.85, 0.9]}
+        spec.add_texture(name="etude.sky", type=sky, rgb1=[1, 1, 1], width=32, height=192, **shades)
 
 
 def _length_ranges(path: Path) -> str:

@@ -55,7 +55,7 @@ def find_postures(body: Body, dofs: Array) -> Postures:
     unit = (
         np.maximum(np.minimum(usual, strength + usual * (strength == 0)), 1e-3 * strength) + 1e-12
     )
-    kept, starts, weak, lost, tried = [], [], [], Counter[str](), 0
+    kept, starts, weak, lost, tried = list[Array](), [], [], Counter[str](), 0
     while len(kept) < COUNT and tried < (_MOST_TRIED if len(kept) >= _FEWEST * tried else 2048):
         found, tried = _statics(body, dofs, _drawn(body, dofs, rng)), tried + 1
         if not found.within_limits or found.touching - built_in:
@@ -83,7 +83,7 @@ def find_postures(body: Body, dofs: Array) -> Postures:
 
 def _can_leave(body: Body, dofs: Array, found: _Statics) -> bool:
     """A tendon that has slipped over its pulley, say, leaves a joint with no way back."""
-    inward = np.sign((body.low + body.high)[dofs] / 2 - found.qpos[body.address[dofs]])
+    inward = np.sign((body.low[dofs] + body.high[dofs]) / 2 - found.qpos[body.address[dofs]])
     most = np.maximum(inward[:, None] * found.pulls, 0).sum(1) - inward * found.load
     spare = most > 0.02 * np.abs(found.pulls).sum(1)
     return bool(spare[(body.driven & body.limited & body.scalar)[dofs]].all())

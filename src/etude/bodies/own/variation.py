@@ -63,7 +63,8 @@ class Variation:
         return np.where(chosen, [[places.get(row, -1)] for row in rows], -1).reshape(shape)
 
     def draw(self, rng: np.random.Generator, parameters: Mapping[str, float]) -> Array:
-        return rng.uniform(*(parameters[x] for x in self.declared), len(self.parts))
+        low, high = (parameters[x] for x in self.declared)
+        return rng.uniform(low, high, len(self.parts))
 
     def apply(self, values: dict[str, Array], drawn: Array) -> None:
         """Change these fields' `values`, which like `drawn` have a row for each copy."""

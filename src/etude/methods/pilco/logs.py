@@ -11,13 +11,13 @@ from scipy.interpolate import make_interp_spline
 
 from etude.bodies.rig import Rig
 from etude.core.clocks import find_clock
+from etude.core.columns import episode_starts
 from etude.core.errors import UsageError
 from etude.core.tables import Table
 from etude.methods.pilco.layout import Trial, wrapping
 from etude.numerics.arrays import Array
 from etude.numerics.feedback import shortest
 
-_TRIAL = ("trial", "episode", "run")
 _DROPOUT = 1.75
 """A wait of this many usual waits between rows means that some are missing."""
 
@@ -80,10 +80,8 @@ class Log:
 
     def _parts(self, time: Array) -> list[Array]:
         """The rows of each trial. One begins where a trial column changes, or time restarts."""
-        fresh, folded = np.zeros(len(time), bool), [x.casefold() for x in self.table.names]
-        for column in (folded.index(name) for name in _TRIAL if name in folded):
-            labels = self.table.text(column)[self.rows]
-            fresh[1:] |= (labels[1:] != labels[:-1]) & (labels[1:] != "")
+        trials = episode_starts(self.table).cumsum()[self.rows]
+        fresh = np.append(False, np.diff(trials) > 0)
         for row in np.flatnonzero((np.diff(time) < 0) & ~fresh[1:]) + 1:
             if time[row] > min(time[0] + self.rig.dt, time[row - 1] - 3 * self.rig.dt):
                 raise UsageError(

@@ -1,22 +1,18 @@
 """A user's table as takes: which of its columns are what, and where its episodes begin."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from etude.core.clocks import find_clock
-from etude.core.columns import chosen_columns, filled_down, keeps_books, name_words
+from etude.core.columns import chosen_columns, episode_starts, is_action, is_episode, keeps_books
 from etude.core.errors import UsageError
 from etude.core.tables import Table
 from etude.methods.skills.takes import Take, bridged
 from etude.numerics.arrays import Array
 
-_ACTION = re.compile(r"actions?([ _.\[].*|\d+)?", re.IGNORECASE)
 _REWARDS, _ENDS = ("reward", "rewards"), ("terminated", "truncated", "done")
-_EPISODES = [{x} for x in ("episode", "trial", "run", "demo", "demonstration")]
-_NUMBERING = {"id", "idx", "index", "number", "num", "no", "nr"}
 _BREAK, _FEWEST = 20, 10
 """A wait of this many usual ones ends a take, unless takes would then be shorter than this."""
 
@@ -26,14 +22,12 @@ class Sheet:
         table.refuse_summary()
         self.table, self.file, self.notes, self.names = table, file, notes, table.names
         self.folded = [x.casefold() for x in table.names]
-        self.episodes = [
-            i for i, x in enumerate(self.names) if name_words(x) - _NUMBERING in _EPISODES
-        ]
+        self.episodes = [i for i, x in enumerate(self.names) if is_episode(x)]
 
     def takes(self, columns: Sequence[str], actions: Sequence[str], books: bool) -> list[Take]:
         """With `books`, columns that keep time or count are signals too."""
         table, names = self.table, self.names
-        acts = [i for i in table.numeric if _ACTION.fullmatch(names[i])]
+        acts = [i for i in table.numeric if is_action(names[i])]
         acts = chosen_columns(names, actions, self.file) if actions else acts
         clock, time = self._clock()
         if columns:
@@ -54,7 +48,7 @@ class Sheet:
             np.nan_to_num(table.numbers(paid, gaps=True)[:, 0]) if paid else None,
             tuple(names[i] for i in acts),
         )
-        marks = [self._marks(x) for x in _ENDS]
+        marks = [table.marks(table.find(x)) if x in self.folded else None for x in _ENDS]
         fresh = self._restarts(clock, time)
         if not fresh.any() and (known := [x for x in marks if x is not None]):
             ends = np.any(known, 0)
@@ -76,12 +70,6 @@ class Sheet:
         values, names = self.table.numbers(chosen, gaps=True), [self.names[i] for i in chosen]
         return bridged(values, names, self.file, self.notes, hold)
 
-    def _marks(self, name: str) -> Array:
-        if name not in self.folded:
-            return None
-        cells = np.char.lower(self.table.text(self.folded.index(name)).astype(str))
-        return np.isin(cells, ("1", "1.0", "1,0", "true"))
-
     def _clock(self) -> tuple[int, Array]:
         if not (clock := find_clock(self.table)):
             return -1, None
@@ -90,9 +78,7 @@ class Sheet:
 
     def _restarts(self, clock: int, time: Array) -> Array:
         """The rows at which an episode column changes, or time restarts or leaps."""
-        fresh = np.zeros(len(self.table.values), bool)
-        for labels in (filled_down(self.table.text(i)) for i in self.episodes):
-            fresh[1:] |= labels[1:] != labels[:-1]
+        fresh = episode_starts(self.table)
         if time is None or not (waits := np.diff(time)).any():
             return fresh
         usual, name = np.median(np.abs(waits[waits != 0])), self.names[clock]

@@ -35,7 +35,7 @@ def read_takes(
 
     for number, source in enumerate(listed(sources), 1):
         if isinstance(source, Recording):
-            takes += from_recording(source, f"recording {number}", columns)
+            takes += from_recording(source, source.file or f"recording {number}", columns)
         elif hasattr(source, "write_csv") or hasattr(source, "to_csv"):
             with tempfile.TemporaryDirectory() as folder:
                 write = getattr(source, "write_csv", None) or partial(source.to_csv, index=False)
@@ -45,8 +45,8 @@ def read_takes(
             takes.append(_from_array(source, f"array {number}", columns, notes))
         elif Path(source).is_dir():
             raise UsageError(
-                f"{source} is a folder. Name the files in it; or, for a run, make a recording with "
-                "`etude record`."
+                f"{source} is a folder. Name the files in it, or a Minari dataset; or, for a run, "
+                "make a recording with `etude record`."
             )
         elif kind_of(Path(source)) or Path(source).suffix.lower() == ".safetensors":
             takes += from_recording(Recording.load(source), os.fspath(source), columns)

@@ -1,0 +1,67 @@
+"""Recordings in each of their formats."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from etude.core.errors import UsageError, extra
+from etude.core.files import TABLE_SUFFIXES, check_destination, has_suffix, kind_of
+from etude.core.recording import Recording
+from etude.core.spaces import Actions
+
+Format: TypeAlias = Literal["safetensors", "csv", "minari"]
+
+
+def _dataset(path: Path) -> Path | None:
+    return next((x for x in (path / "data", path) if (x / "metadata.json").is_file()), None)
+
+
+def recording_in(source: Any) -> Any:
+    """The Recording, if `source` names one in any format; and otherwise `source` as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    if data := _dataset(path := Path(source)):
+        with extra("minari", f"Reading {path}"):
+            from etude.interop.minari import read_minari
+
+            return replace(read_minari(data), file=os.fspath(source))
+    if has_suffix(path, ".csv", ".tsv") and path.is_file():
+        from etude.core.recording_table import holds_recording
+
+        return Recording.load(source) if holds_recording(path) else source
+    return Recording.load(source) if kind_of(path) == "recording" else source
+
+
+def check_recording_destination(path: Path, format: Format) -> None:
+    """Before any work. Only a recording is ever replaced, and a dataset never."""
+    if format == "safetensors":
+        return check_destination(path, "recording")
+    if format == "csv" and not has_suffix(path, ".csv"):
+        raise UsageError(f"{path} must end in .csv.")
+    if format == "minari":
+        with extra("minari", "Writing a Minari dataset"):
+            import h5py  # noqa: F401
+            import minari  # noqa: F401
+        if has_suffix(path, ".safetensors", *TABLE_SUFFIXES):
+            raise UsageError(f"A Minari dataset is a folder, not {path}. Name it like reach-v0.")
+    if path.exists() and (format == "minari" or not _is_ours(path)):
+        raise UsageError(f"{path} exists, and is never overwritten. Choose another name.")
+    return None
+
+
+def _is_ours(path: Path) -> bool:
+    from etude.core.recording_table import holds_recording
+
+    return path.is_file() and holds_recording(path)
+
+
+def save_recording(
+    recording: Recording, path: Path, format: Format, actions: Actions | None = None
+) -> None:
+    if format == "minari":
+        from etude.interop.minari import write_minari
+
+        write_minari(recording, path, actions)
+    else:
+        recording.save(path)
