@@ -14,7 +14,9 @@ from functools import partial
 from pathlib import Path
 
 import actions
+import bodies
 import chains
+import commands
 import cuts
 import muscles
 import numpy as np
@@ -29,6 +31,8 @@ from peer_jobs import CHEETAH, TARGETS, plain, tuned
 SEEDS = range(3)
 SHOWN = ("whole_command", "return", "score", "noisy", "megabytes", "count", "unprojected", "agreed")
 SHOWN += ("largest_difference", "noisy_steps", "sds_return", "largest_error", "dispatch_ms")
+APART = ("skills", "poster", "bodies", "commands")
+"""Results that their own suites print."""
 SAME_PPO = "--envs 32 --rollout 128 --epochs 10 --gamma 0.98 --gae-lambda 0.92 --cut-episodes 1000"
 
 
@@ -117,7 +121,7 @@ def footprint():
 
 
 def summarise():
-    groups, apart = defaultdict(list), results("skills") + results("poster")
+    groups, apart = defaultdict(list), [x for side in APART for x in results(side)]
     for row in (row for row in results() if row not in apart):
         if row["suite"] not in ("race", "sac", "myosuite"):
             row.pop("reached", None)  # there was no return to reach
@@ -162,6 +166,8 @@ SUITES = {
         *chains.SUITES,
         *cuts.SUITES,
         *poster.SUITES,
+        *bodies.SUITES,
+        *commands.SUITES,
     )
 }
 

@@ -1,6 +1,7 @@
 """etude's own tasks as Gymnasium environments. Importing this module registers them.
 
 >>> env = gymnasium.make("etude.envs:etude/ArmReach-v0")
+>>> env = gymnasium.make("etude.envs:etude/Task-v0", task="reach.toml")
 """
 
 from typing import Any
@@ -8,19 +9,24 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from etude.bodies.catalogue import BUILT_IN
+from etude.bodies.catalogue import BUILT_IN, TaskSource, batched_class
+from etude.core.errors import unknown
 from etude.numerics.arrays import Array
 
 IDS = {"arm-reach": "etude/ArmReach-v0", "baoding-p1-aligned": "etude/BaodingP1Aligned-v0"}
 
 
 class TaskEnv(gymnasium.Env):
-    """One copy of a built-in task. Keywords are its declared parameters."""
+    """One copy of a built-in task, a task file or a ModelTask. Keywords are its parameters."""
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
-    def __init__(self, task: str, render_mode: str | None = None, **parameters: float) -> None:
-        self.task = BUILT_IN[task](1)
+    def __init__(
+        self, task: TaskSource, render_mode: str | None = None, **parameters: float
+    ) -> None:
+        if not (kind := batched_class(task)):
+            raise unknown("task", task, BUILT_IN, "Or give a task file.")
+        self.task = kind(1)
         self.task.set_parameters(parameters)
         self.render_mode = render_mode
         self._camera: Any = None
@@ -62,6 +68,7 @@ class TaskEnv(gymnasium.Env):
             self._camera = None
 
 
+gymnasium.register("etude/Task-v0", f"{__name__}:TaskEnv")
 for _task, _id in IDS.items():
     gymnasium.register(
         _id,

@@ -8,8 +8,7 @@ import pytest
 from probes import QUICK, command, flags
 
 import etude
-from etude.cli import commands
-from etude.cli.commands import COMMANDS, function_name
+from etude.cli.commands import COMMANDS, function_name, learning
 from etude.cli.main import run
 
 
@@ -20,7 +19,7 @@ def printed(capsys, *arguments):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_a_function_with_the_same_options(name):
-    fields = dataclasses.fields(getattr(commands, f"{name.title()}Options", COMMANDS[name]))
+    fields = dataclasses.fields(getattr(learning, f"{name.title()}Options", COMMANDS[name]))
     options = {x.name: x.default for x in fields if x.name not in ("json", "algo")}
     parameters = inspect.signature(getattr(etude, function_name(name))).parameters
     assert options.keys() == parameters.keys() - {"settings"}

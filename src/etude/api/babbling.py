@@ -27,7 +27,9 @@ class Babbling(Sitting):
         if self.objects.get("told"):  # the user decides when to stop
             self.plan = self.plan._replace(settings=replace(self.plan.settings, movements=None))
         settings = self.plan.settings
-        self.robot = robot = stack.enter_context(make_robot(self.source, settings, self.threads))
+        self.robot = robot = stack.enter_context(
+            make_robot(self.source, settings, self.threads, self.materials.actions)
+        )
         robot.primitive = self.objects.get("primitive", robot.primitive)
         self.learner = Babbler(robot, settings, teacher := self._teacher(robot))
         if settings.method == "demonstrations" and not (

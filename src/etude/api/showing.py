@@ -151,7 +151,7 @@ def _movements(run: Run, task: TaskSource | None, threads: int) -> str:
     if not (plan.task in ROBOTS or plan.settings.site) or not len(repertoire.arrays["parameters"]):
         return ""
     try:
-        with make_robot(run_task(run, task), plan.settings, 1) as robot:
+        with make_robot(run_task(run, task), plan.settings, 1, run.materials.actions) as robot:
             known, goals = (
                 repertoire.outcomes.unscaled(repertoire.arrays["outcomes"]),
                 robot.test_goals(),

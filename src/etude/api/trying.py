@@ -16,13 +16,22 @@ from etude.core.errors import UsageError
 from etude.core.files import write_bytes
 from etude.core.interrupts import deferred_signals
 from etude.core.judge import Judge
+from etude.core.narrowed import Narrowed
 from etude.core.run import Run
 from etude.core.settings import PYTHON
 from etude.core.task import Task
 from etude.reports.progress import Progress
 
 _RIG_COPY = "inputs/rig.toml"
-_FOR_SIMULATORS = {"first", "abort", "eval_episodes", "test_episodes", "parameters"}
+_FOR_SIMULATORS = {
+    "first",
+    "abort",
+    "eval_episodes",
+    "test_episodes",
+    "parameters",
+    "hide",
+    "actions",
+}
 
 
 class Trials(Sitting):
@@ -31,7 +40,9 @@ class Trials(Sitting):
         task = stack.enter_context(make_player(self.source, 1, settings.parameters))
         if task.copies > 1:
             raise UsageError("PILCO runs one trial at a time. Give a single environment.")
-        self.make_learner(task)
+        narrow = settings.hide, self.materials.actions
+        self.make_learner(Narrowed(task, *narrow) if any(narrow) else task)
+        self.plan.refuse_idle(self.given, self.discrete)
         if episodes := settings.eval_episodes:
             other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
             refuse_shared(task, other)

@@ -1,5 +1,6 @@
 """From what a user gives `explore` to the Robot."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,10 @@ from etude.bodies.catalogue import import_for_user, is_batched, make_task, task_
 from etude.bodies.engine import mujoco
 from etude.bodies.fishing import Fishing
 from etude.core.errors import UsageError, unknown
+from etude.core.narrowed import Narrowed
 from etude.core.robot import Bezier, Box, Footage, Robot
+from etude.core.synergies import Synergies
+from etude.core.task import Task
 from etude.numerics.arrays import Array
 
 
@@ -77,22 +81,30 @@ class Gesture(Robot):
 
     primitive: Bezier
 
-    def __init__(self, source: Any, site: str, seconds: float, threads: int) -> None:
-        self.task = task = make_task(source, 32 if is_batched(source) else 1, threads)
+    def __init__(
+        self, source: Any, site: str, seconds: float, threads: int, synergies: Synergies | None
+    ) -> None:
+        task = make_task(source, 32 if is_batched(source) else 1, threads)
         self.name, self.batch, scene = task.name, task.copies, task.scene()
         try:
             if scene is None or task.actions.discrete or not task.dt:
                 raise UsageError(f"{task.name} is not a MuJoCo task with continuous actions.")
             self.scene, self.data, self.dt = scene, mujoco.MjData(scene.model), task.dt
             self.site = self._find(site)
+            task = Narrowed(task, (), synergies) if synergies else task
         except UsageError:
             task.close()
             raise
-        self.steps = int(np.clip(round(seconds / task.dt), 1, (task.horizon or np.inf) - 1))
-        self.primitive = Bezier(task.actions.names, task.actions.low, task.actions.high)
-        self.parameters, self.labels = self.primitive.box, tuple(f"{site}.{x}" for x in "xyz")
+        self.steps = int(np.clip(round(seconds / self.dt), 1, (task.horizon or np.inf) - 1))
+        self._move(task)
+        self.labels = tuple(f"{site}.{x}" for x in "xyz")
         centre, extent = scene.model.stat.center, scene.model.stat.extent
         self.outcomes = Box(centre - 10 * extent, centre + 10 * extent)
+
+    def _move(self, task: Task) -> None:
+        self.task, actions = task, task.actions
+        self.primitive = Bezier(actions.names, actions.low, actions.high)
+        self.parameters = self.primitive.box
 
     def _find(self, name: str) -> Any:
         model, found = self.scene.model, dict[str, Any]()
@@ -126,7 +138,12 @@ class Gesture(Robot):
         return outcomes
 
     def test_goals(self) -> Array | None:
-        """The outcomes of random movements, half of them at the bounds."""
+        """The outcomes of random movements, half of them at the bounds. They are those of all the
+        actuators, so that a run through synergies is judged like one without."""
+        if isinstance(self.task, Narrowed):
+            whole = copy.copy(self)
+            whole._move(self.task.whole)
+            return whole.test_goals()
         drawn = np.random.default_rng(0).uniform(-2, 2, (96, len(self.parameters.low)))
         batches = np.split(self.parameters.within(drawn), 96 // self.batch)
         goals = np.vstack([self.perform(x, None) for x in batches])
@@ -142,7 +159,9 @@ class Gesture(Robot):
         self.task.close()
 
 
-def make_robot(source: Any, settings: Any, threads: int) -> Robot:
+def make_robot(
+    source: Any, settings: Any, threads: int, synergies: Synergies | None = None
+) -> Robot:
     """`settings` are those of `explore`."""
     given = {
         x: Box.of(x, getattr(settings, x))
@@ -163,7 +182,7 @@ def make_robot(source: Any, settings: Any, threads: int) -> Robot:
     robot = (
         ROBOTS[name](threads)
         if name in ROBOTS
-        else Gesture(source, settings.site, settings.seconds, threads)
+        else Gesture(source, settings.site, settings.seconds, threads, synergies)
     )
     if (outcomes := given.get("outcomes", robot.outcomes)).low.shape != robot.outcomes.low.shape:
         robot.close()

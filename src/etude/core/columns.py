@@ -37,6 +37,19 @@ def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -
     return list(dict.fromkeys(chosen))
 
 
+def visible_columns(names: Sequence[str], hide: Sequence[str]) -> Array:
+    """The observations that match none of these patterns."""
+    hidden: set[str] = set()
+    for pattern in hide:
+        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+        if not matches:
+            raise unknown("observation to hide", pattern, names)
+        hidden.update(matches)
+    if hidden == set(names):
+        raise UsageError("`hide` matches every observation. Leave the policy something to see.")
+    return np.flatnonzero([name not in hidden for name in names])
+
+
 def column_groups(groups: Sequence[str], names: Sequence[str], origin: str) -> dict[str, list[int]]:
     found = {}
     for group in groups:

@@ -9,6 +9,16 @@ from etude.core.task import Task
 from etude.numerics.arrays import Array
 
 _CURVE_POINTS = 1025
+TAILS, HEADROOM = 0.02, 0.05
+"""A synergy's range is the expert's, without this share of activations at each end, and then wider
+by this share of itself at each. A novice learns sooner where little else is possible."""
+
+
+def activation_range(synergies: Synergies) -> tuple[Array, Array]:
+    """Within which a learner may use each."""
+    low, high = np.quantile(synergies.encode(synergies.spread), (TAILS, 1 - TAILS), 0)
+    margin = HEADROOM * (high - low) + 1e-6
+    return np.zeros_like(low) if synergies.encoder is None else low - margin, high + margin
 
 
 def layer_stages(synergies: Synergies) -> tuple[Stage, Stage]:

@@ -65,6 +65,11 @@ def spelled(table: Mapping[str, Any]) -> dict[str, Any]:
     return names
 
 
+def require_synergies(actions: str | None) -> None:
+    if str(actions).lower() in REPRESENTATIONS:
+        raise UsageError(f"Only PPO and SAC take {actions} actions. Here, give a synergy file.")
+
+
 def named_groups(given: Any) -> tuple[str, ...]:
     """Groups of columns, each as NAME=COLUMN,COLUMN, from a table of lists or from such texts."""
     if isinstance(given, Mapping):

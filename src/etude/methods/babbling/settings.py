@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from etude.core.settings import LearnerSettings, setting
+from etude.core.settings import LearnerSettings, require_synergies, setting
 
 MAX_MOVEMENTS = 500_000
 MAX_SIZES = {"parameters": 500, "outcomes": 20}
@@ -26,12 +26,17 @@ class BabblingSettings(LearnerSettings):
         None, "On a MuJoCo task, the site or body whose place is the outcome."
     )
     seconds: float = setting(1.0, "The length of its movements.", 0, 1000, True)
+    actions: str | None = setting(None, "A synergy file, whose activations they then shape.")
     teacher: str | None = setting(
         None, "A folder of joint trajectories, or `none`; if unset, the robot's scripted one."
     )
     period: int = setting(150, "Movements for each demonstration, at least.", 1)
     imitations: int = setting(5, "Movements that copy each, with small variations.", 1, 1000)
     variation: float = setting(0.05, "Their size, as a share of each range.", 0, 1, True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_synergies(self.actions)
 
     @property
     def budget(self) -> int | None:
@@ -43,7 +48,7 @@ class BabblingSettings(LearnerSettings):
 
     def idle(self, discrete: bool) -> dict[str, str]:
         rules = (
-            (not self.site, ("seconds",), "there is no site"),
+            (not self.site, ("seconds", "actions"), "there is no site"),
             (self.method not in TAUGHT, ("teacher", "period", "imitations"), "it has no teacher"),
             (self.method == "random", ("variation",), "its movements are random"),
         )

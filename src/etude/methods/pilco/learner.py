@@ -11,6 +11,7 @@ import numpy as np
 
 from etude.core.errors import TrainingError, UsageError
 from etude.core.learner import Samples
+from etude.core.narrowed import Narrowed
 from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds, generator
 from etude.core.stages import Stage, bounding_stage
@@ -130,6 +131,12 @@ class Pilco:
             )
 
     def policy(self, state: State) -> Policy:
+        own, task = self._own_policy(state), self.task
+        if isinstance(task, Narrowed):
+            return Policy.on(task.whole, task.widened(own.stages), self.settings.parameters)
+        return own
+
+    def _own_policy(self, state: State) -> Policy:
         task, known, actions = self.task, self.system.known, self.task.actions
         if state.found:
             arrays = state.found["policy"] | state.found["sight"]
@@ -153,7 +160,9 @@ class Pilco:
     def run_trial(self, state: State) -> tuple[Trial, Any]:
         """One episode on the task, and its score."""
         task, number, width = self.task, len(state.trials), len(self.system.names)
-        control = self.first() if self.first and not number else controller_of(self.policy(state))
+        control = (
+            self.first() if self.first and not number else controller_of(self._own_policy(state))
+        )
         row = task.reset(episode_seeds(self.settings.seed, "trials", number + 1)[-1:])
         rows, end = [row[0, :width]], self.system.horizon
         actions, rewards = list[Array](), list[float]()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from etude.core.errors import UsageError
-from etude.core.settings import PYTHON, LearnerSettings, setting
+from etude.core.settings import PYTHON, LearnerSettings, require_synergies, setting
 
 MAX_COLUMNS = 20
 """Of observations and actions together."""
@@ -26,6 +26,8 @@ class PilcoSettings(LearnerSettings):
     eval_episodes: int = setting(10, "Episodes that measure each; 0 plays none at all.", 0, 100_000)
     test_episodes: int = setting(20, "Fresh episodes that score the last policy.", 1, 100_000)
     parameters: dict[str, float] = setting({}, "Declared by the task: NAME VALUE ...")  # noqa: RUF009
+    hide: tuple[str, ...] = setting((), "Observations to do without; * matches any text.")
+    actions: str | None = setting(None, "A synergy file to act through.")
 
     angles: tuple[str, ...] = setting((), "Observations that are angles. Wrapped ones are found.")
     turn: float = setting(math.tau, "A whole turn in their unit: 360 for degrees.", 0, strict=True)
@@ -89,6 +91,7 @@ class PilcoSettings(LearnerSettings):
             (self.form == "linear", ("centres",), "the policy is linear"),
             (not self.goal, ("widths",), "there is no goal"),
             (not self.angles, ("turn",), "no angles are named"),
+            (self.hide or self.actions, ("first",), "it would see or do other things"),
             (self.first, ("vigour",), "the first trial is not random"),
             (not self.eval_episodes, ("test_episodes",), "eval_episodes is 0"),
         )
@@ -96,6 +99,7 @@ class PilcoSettings(LearnerSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_synergies(self.actions)
         if self.method == "moments" and self.form == "local":
             raise UsageError(
                 "Moments cannot be matched through a local policy. Choose rbf or linear."

@@ -32,8 +32,8 @@ class System:
         if (count := len(self.names) + len(actions.names)) > MAX_COLUMNS:
             raise UsageError(
                 f"{task.name} has {count} observations and actions, and PILCO can model at most "
-                f"{MAX_COLUMNS}. Use SAC, the learner that needs the fewest steps at that size: "
-                "`etude train TASK --algo sac`."
+                f"{MAX_COLUMNS}. Do with fewer, by --hide or synergies as --actions; or use SAC, "
+                "which needs the fewest steps at that size: `etude train TASK --algo sac`."
             )
         self.horizon = task.horizon or _ENDLESS
         self.choices = round(actions.high[0] - actions.low[0] + 1) * actions.discrete

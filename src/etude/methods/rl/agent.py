@@ -1,12 +1,12 @@
 """What PPO and SAC share: the policy's stages, and gathering experience with it."""
 
-import fnmatch
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from etude.core.errors import TrainingError, UsageError, unknown
+from etude.core.columns import visible_columns
+from etude.core.errors import TrainingError, UsageError
 from etude.core.learner import Samples
 from etude.core.materials import Materials
 from etude.core.policy import Policy
@@ -92,7 +92,7 @@ class Agent:
         self.sight = Sight(task, settings.features == "derived")
         self.width = len(self.sight.names) + len(task.privileged)
         self.length = settings.rollout_length(task.copies)
-        self.policy_columns = _visible(self.sight.names, settings.hide)
+        self.policy_columns = visible_columns(self.sight.names, settings.hide)
         everything = np.arange(self.width)
         self.critic_columns = everything if settings.critic_sees == "all" else self.policy_columns
         self.visible = np.flatnonzero(np.isin(self.critic_columns, self.policy_columns))
@@ -302,15 +302,3 @@ def require_finite(networks: dict[str, Any], steps: int) -> None:
 
 def _normalising(normaliser: Weights) -> Stage:
     return Stage("normalised", "normalise", {"clip": CLIP}, normaliser)
-
-
-def _visible(names: Sequence[str], hide: Sequence[str]) -> Array:
-    hidden: set[str] = set()
-    for pattern in hide:
-        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
-        if not matches:
-            raise unknown("observation to hide", pattern, names)
-        hidden.update(matches)
-    if hidden == set(names):
-        raise UsageError("`hide` matches every observation. Leave the policy something to see.")
-    return np.flatnonzero([name not in hidden for name in names])

@@ -6,7 +6,7 @@ A command is an output once it is bounded to [-1, 1], times its gain.
 import numpy as np
 
 from etude.actions.controller import Controller
-from etude.core.decoding import action_stages
+from etude.core.decoding import action_stages, activation_range
 from etude.core.materials import Materials
 from etude.core.stages import Stage, apply_stage, bounding_stage, last_stage
 from etude.core.synergies import Synergies
@@ -14,10 +14,6 @@ from etude.core.task import Task
 from etude.methods.rl.settings import AgentSettings
 from etude.numerics.arrays import Array
 from etude.numerics.servo import GAINS, command, read_joints, wrapped
-
-TAILS, HEADROOM = 0.02, 0.05
-"""A synergy's range is the expert's, without this share of activations at each end, and then wider
-by this share of itself at each. A novice learns sooner where little else is possible."""
 
 
 class Controls:
@@ -74,13 +70,8 @@ class SynergyControls(Controls):
         self.size = self.count + self.extra
         self.encoder, self.decoder = action_stages(synergies, task)
 
-        used = synergies.encode(synergies.spread)
-        low, high = np.quantile(used, (TAILS, 1 - TAILS), 0)
-        margin = HEADROOM * (high - low) + 1e-6
-        self.low, self.high = low - margin, high + margin
-        if synergies.encoder is None:
-            self.low = np.zeros_like(low)
-        usual = np.clip(self._scaled(used.mean(0)), -0.9, 0.9)
+        self.low, self.high = activation_range(synergies)
+        usual = np.clip(self._scaled(synergies.encode(synergies.spread).mean(0)), -0.9, 0.9)
         self.spread = np.ones(self.size, np.float32)
         self.rest = np.pad(np.arctanh(usual) if squash else usual, (0, self.extra)).astype("f")
 

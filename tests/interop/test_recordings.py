@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import gymnasium
+import minari
+import numpy as np
+import probes
+import pytest
+
+import etude
+from etude import UsageError
+
+
+@pytest.fixture(autouse=True)
+def datasets(monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+
+
+@pytest.mark.parametrize(("out", "format"), [("r.csv", None), ("reach-v0", "minari")])
+def test_a_recording_comes_back_whole_and_serves_the_analyses(arm_run, out, format):
+    played = etude.record(arm_run, episodes=3, out=out, format=format)
+    back = etude.load(out)
+    assert (back.lengths, back.dt, back.names) == (played.lengths, played.dt, played.names)
+    for name, values in played.signals.items():
+        np.testing.assert_array_equal(back[name].astype(values.dtype), values)
+    options = {"signal": "activation", "count": 3, "method": "pca"}
+    assert etude.synergies(out, **options).r2 == pytest.approx(
+        etude.synergies(played, **options).r2
+    )
+    ours, theirs = (etude.segment(x, columns=["qpos.*"])["segments"] for x in (out, played))
+    assert ours == [x | {"file": out} for x in theirs]
+
+
+def test_minari_reads_what_was_written():
+    played = etude.record(
+        probes.train("CartPole-v1", steps=64), episodes=3, out="cart-v1", format="minari"
+    )
+    dataset = minari.load_dataset("cart-v1")
+    assert dataset.action_space == gymnasium.spaces.Discrete(2)
+    assert dataset.total_steps == sum(played.lengths)
+    for episode, rows in zip(dataset, played.episodes("next_observation"), strict=True):
+        np.testing.assert_array_equal(episode.observations[1:], rows)
+        assert np.flatnonzero(episode.terminations | episode.truncations).tolist() == [
+            len(rows) - 1
+        ]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dataset_that_minari_collected():
+    env, first = minari.DataCollector(gymnasium.make("Pendulum-v1", max_episode_steps=5)), []
+    for seed in range(2):
+        first.append(env.reset(seed=seed)[0])
+        rewards = [env.step(np.ones(1, "f"))[1] for _ in range(5)]
+    env.create_dataset("swing-v0")
+    back = etude.load("swing-v0")
+    assert (back.lengths, back.task) == ((5, 5), "Pendulum-v1")
+    np.testing.assert_allclose(back["observation"][::5], first)
+    np.testing.assert_allclose(back["reward"][5:, 0], rewards)
+
+    about = json.loads((file := Path("swing-v0/data/metadata.json")).read_text())
+    file.write_text(json.dumps({k: x for k, x in about.items() if k != "action_space"}))
+    with pytest.raises(UsageError, match="run the code"):
+        etude.load("swing-v0")
+
+
+def test_a_table_of_the_users_own():
+    Path("t.csv").write_text(
+        "My log\nTrial;Time (ms);x;action_1;Reward\n1;0;0,5;1;0\n1;20;0,6;1;0\n2;0;0,7;0;1\n"
+    )
+    back = etude.load("t.csv")
+    assert (back.lengths, back.dt) == ((2, 1), 0.02)
+    assert back.names == {"observation": ("x",), "action": ("action_1",), "reward": ("reward",)}
+    assert back["observation"][:, 0].tolist() == [0.5, 0.6, 0.7]
+
+
+def test_only_a_recording_is_ever_replaced(arm_run):
+    Path("mine.csv").write_text("a,b\n1,2\n")
+    for _ in range(2):
+        etude.record(arm_run, episodes=1, out="r.csv")
+    etude.export("r.csv", out="set", format="minari")
+    for options in ({"out": "mine.csv"}, {"out": "r.csv"}, {"out": "set", "format": "minari"}):
+        with pytest.raises(UsageError, match="overwr"):
+            etude.export("r.csv", **options)
+    assert Path("mine.csv").read_text() == "a,b\n1,2\n"
