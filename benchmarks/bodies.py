@@ -20,17 +20,29 @@ def installed(package, file):
     return Path(importlib.util.find_spec(package).origin).parent / file
 
 
+def in_radians(model):
+    """A copy with the line that `etude check` asks for."""
+    copy = HERE.parent / "runs/benchmarks" / model.name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_text(
+        model.read_text().replace("<default>", '<compiler angle="radian"/><default>', 1)
+    )
+    return copy
+
+
 def reach(site, more=""):
     return f'kind = "reach"\nsite = "{site}"\n{more}'
 
 
 def tasks():
     gym, dmc, myo = (partial(installed, x) for x in ("gymnasium", "dm_control", "myo_sim"))
+    jaco = dmc("mjcf/test_assets/robot_arm.xml")
     found = {
         "Gymnasium reacher": (gym("envs/mujoco/assets/reacher.xml"), reach("fingertip")),
         "Gymnasium pusher": (gym("envs/mujoco/assets/pusher_v5.xml"), reach("tips_arm")),
         "dm_control reacher": (dmc("suite/reacher.xml"), reach("finger")),
-        "dm_control Jaco": (dmc("mjcf/test_assets/robot_arm.xml"), reach("gripsite")),
+        "dm_control Jaco": (jaco, reach("gripsite")),
+        "dm_control Jaco, in radians": (in_radians(jaco), reach("gripsite")),
         "dm_control manipulator": (dmc("suite/manipulator.xml"), reach("grasp")),
         "MyoSuite elbow": (myo("models/legacy/elbow/myoelbow_2dof6muscles.xml"), reach("wrist")),
         "MyoSuite finger": (myo("models/legacy/finger/myofinger_v0.xml"), reach("IFtip")),

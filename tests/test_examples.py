@@ -8,7 +8,7 @@ import pytest
 
 import etude
 
-PILCO = {"updates": 2, "plans": 0, "policy": "linear", "basis": 16, "particles": 4, "threads": 1}
+PILCO = {"updates": 2, "policy": "linear", "basis": 16, "particles": 4, "threads": 1}
 
 
 @pytest.fixture

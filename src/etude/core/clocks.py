@@ -41,7 +41,8 @@ def find_clock(table: Table, name: str | None = None) -> Clock | None:
 
 
 def _runs(values: Array) -> bool:
-    waits = np.diff(values)
+    """Whether it mostly rises, apart from starting again."""
+    waits = np.diff(values)[values[1:] != values[0]]
     return bool(np.sum(waits < 0) < 0.2 * len(waits) < np.sum(waits > 0))
 
 

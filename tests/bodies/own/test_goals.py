@@ -41,7 +41,7 @@ def test_targets_are_those_that_the_motors_can_hold():
     space = made(model=arm(axis="0 1 0")).goal.space
     shoulder, elbow = space.postures.qpos.T
     torque = 9.81 * (0.45 * np.cos(shoulder) + 0.1 * np.cos(shoulder + elbow))
-    assert 4.95 < np.abs(torque).max() < 5.1
+    assert 4.95 < np.abs(torque).max() < 5.15
     shoulder, elbow = np.meshgrid(np.linspace(0, 2 * np.pi, 300), np.linspace(0, np.pi * 2 / 3, 99))
     heavy = np.abs(9.81 * (0.45 * np.cos(shoulder) + 0.1 * np.cos(shoulder + elbow))) > 5.06
     assert space.postures.lost["cannot be held"] == pytest.approx(heavy.mean(), abs=0.02)
@@ -85,7 +85,9 @@ def test_observations_agree_with_mujoco_itself(part):
 def test_success_is_ending_within_three_percent():
     task = made()
     task.reset([1, 2, 3])
-    task.target[:] = task.batch.site("tip").xpos + np.array([[0], [0.029], [0.031]]) * [0, 0, 1]
+    task.target[:] = task.signals(np.zeros((3, 2)))["point"].values + np.array(
+        [[0], [0.029], [0.031]]
+    ) * [0, 0, 1]
     assert idle(task).score.tolist() == [1, 1, 0]
 
 

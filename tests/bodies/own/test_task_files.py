@@ -130,7 +130,7 @@ def test_a_curriculum_moves_a_field_and_the_run_resumes_exactly(monkeypatch):
 def test_a_run_and_its_policy_outlive_their_files():
     run = train(file := written(), steps=64, out="run")
     expected = etude.eval(run, episodes=3)
-    written(model=arm().replace(".3 0 0", ".4 0 0"))
+    written(model=arm().replace(".3 0 0", ".301 0 0"))
     with pytest.raises(UsageError, match="another task or model"):
         train(file, steps=128, out="run", resume=True)
     assert etude.eval(run, task=file, episodes=3) != expected

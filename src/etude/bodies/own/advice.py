@@ -5,33 +5,49 @@ from typing import Any
 import numpy as np
 
 from etude.bodies.engine import mujoco
+from etude.bodies.own.body import joint_of
 from etude.bodies.own.design import Design
 
-_SECONDS, _LEARNING = 170.0, 22e-6
-"""About the longest that a default run takes on two cores; and the learner's time for a step."""
+_SECONDS = 170.0
+"""About the longest that a default run takes on two cores."""
+_LEARNING = {"ppo": 22e-6, "sac": 170e-6}
+"""Each learner's seconds for a step."""
+_SAC = {"envs": 16, "updates": 0.125, "hidden": (128, 128), "target_sd": 0.05}
 
 
 def recommended_for(design: Design) -> dict[str, Any]:
+    """PPO is the quicker, but where actuators lag or only pull, SAC ends the more precise."""
     body, goal, kind = design.body, design.goal, design.keys.kind
-    joints = int((goal.dofs if goal else body.own).sum())
-    wanted = 300_000 * joints * (2 if "muscle" in body.actuators or kind == "velocity" else 1)
-    affordable = _SECONDS / (_LEARNING + design.substeps * _physics_seconds(design.model) / 2)
-    steps = int(round(np.clip(min(wanted, affordable), 400_000, 4_000_000), -5))
-    ppo = {"steps": steps, "envs": 64, "learning_rate": 2e-3}
-    if body.root or kind in ("velocity", None):  # what counts lies a second or two ahead
+    joints, muscles = int((goal.dofs if goal else body.own).sum()), "muscle" in body.actuators
+    wanted = 300_000 * joints * (2 if muscles or kind == "velocity" else 1)
+    ppo = {"steps": _budget(design, "ppo", wanted, 400_000), "envs": 64, "learning_rate": 2e-3}
+    sac = _SAC | {"steps": _budget(design, "sac", 100_000 * joints, 100_000)}
+    direct = all(
+        x in ("motor", "position servo") and joint_of(design.model, i) is not None
+        for i, x in enumerate(body.actuators)
+        if goal and body.drives[i, goal.dofs].any()
+    )
+    if roaming := bool(body.root) or kind in ("velocity", None):  # what counts lies further ahead
         gamma = 1 - design.dt / 1.5
         ppo |= {"gae_lambda": 0.9, "sd": 0.5, "epochs": 6}
     else:
         gamma = 1 - (design.dt / 0.25 if kind == "track" else 5 / design.horizon)
-        ppo |= {"gae_lambda": 0.7, "sd": 0.4 if "muscle" in body.actuators else 0.25}
+        ppo |= {"gae_lambda": 0.7, "sd": 0.4 if muscles else 0.25}
     episodes = int(np.clip(5000 // design.horizon, 4, 100))
     return {
+        "algo": "ppo" if direct or roaming or kind == "track" else "sac",
         "eval_episodes": episodes,
         "test_episodes": 5 * episodes,
         "gamma": round(float(np.clip(gamma, 0.9, 0.995)), 3),
         "curriculum": design.keys.top.curriculum,
         "ppo": ppo,
+        "sac": sac,
     }
+
+
+def _budget(design: Design, algo: str, wanted: int, least: int) -> int:
+    step = _LEARNING[algo] + design.substeps * _physics_seconds(design.model) / 2
+    return int(round(np.clip(min(wanted, _SECONDS / step), least, 4_000_000), -4 - (algo == "ppo")))
 
 
 def _physics_seconds(model: mujoco.MjModel) -> float:

@@ -34,7 +34,9 @@ class Body:
         self.keyframe = self._keyframe(start)
         self.rest = model.qpos0 if self.keyframe is None else model.key_qpos[self.keyframe]
         self.low, self.high = self._joint_ranges()
-        self.driven = self._driven()
+        self.drives = self._drives()
+        """A row for each actuator, of those on which it acts."""
+        self.driven = self.drives.any(0)
         self.moved = np.isin(model.dof_treeid, model.dof_treeid[self.driven])
         """Those of the mechanisms that have actuators, and so not of loose objects."""
         loose = (self.kind == FREE) | ((self.kind == SLIDE) & ~self.limited & ~self.driven)
@@ -107,15 +109,15 @@ class Body:
                     low[dof], high[dof], self.turns[dof] = *ends, False
         return low, high
 
-    def _driven(self) -> Array:
-        """Those on which an actuator acts, at rest or in a posture near it."""
-        found = np.zeros(self.model.nv, bool)
+    def _drives(self) -> Array:
+        """At rest, or in a posture near it."""
+        found = np.zeros((self.model.nu, self.model.nv), bool)
         for offset in (0, 0.1):
             mujoco.mj_integratePos(
-                self.model, qpos := self.rest.copy(), np.ones(len(found)), offset
+                self.model, qpos := self.rest.copy(), np.ones(self.model.nv), offset
             )
             self.posed(qpos)
-            found |= (np.abs(self.moments()) > 1e-12).any(0)
+            found |= np.abs(self.moments()) > 1e-12
         return found
 
     def posed(self, qpos: Array) -> mujoco.MjData:
