@@ -15,7 +15,6 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
-import inputs
 from measuring import HERE, once
 
 from etude.cli.commands import function_name
@@ -165,7 +164,9 @@ def commands(chosen=(), kept=True):
 
     (folder := HERE.parent / "runs/benchmarks/inputs").mkdir(parents=True, exist_ok=True)
     with chdir(folder):
-        inputs.make()
+        subprocess.run(
+            [sys.executable, HERE / "inputs.py"], check=True
+        )  # a child would inherit its memory
         for name in (x for x in cases(1) if x in chosen or not chosen):
             for size, *case in (cases(k)[name] for k in (1, 10) if name in cases(k)):
                 taken(name, size, lambda case=case: measure(*case, functions=kept))

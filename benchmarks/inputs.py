@@ -87,3 +87,7 @@ def make():
             f'tasks = ["reach1.toml"]\nseeds = {2 * k}\n[settings]\nsteps = 8000\nevaluations = 2'
         )
     Path("made").touch()
+
+
+if __name__ == "__main__":
+    make()

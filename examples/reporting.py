@@ -31,6 +31,8 @@ def compare(title, measure, ways, seeds):
 
 def _estimate(values):
     values = np.array(values, float)
-    if len(values) < 2 or np.isnan(values).any():
+    if not np.ptp(values):
+        return f"{values[0]:.4g}"
+    if np.isnan(values).any():
         return " ".join(f"{x:.3g}" for x in values)
     return "{:.3g} ({:.3g} to {:.3g})".format(values.mean(), *mean_interval(values))

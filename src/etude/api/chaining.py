@@ -10,6 +10,7 @@ from typing import Any
 from etude.api.showing import FLAT
 from etude.api.sitting import Sitting
 from etude.bodies.catalogue import TaskSource, make_player, refuse_shared
+from etude.bodies.pinball import Pinball
 from etude.core.driver import Driver
 from etude.core.errors import TrainingError
 from etude.core.files import PathLike, write_bytes
@@ -51,6 +52,7 @@ class Chain(Sitting):
 
     def set_up(self, stack: ExitStack) -> None:
         from etude.methods.skills.demonstrations import shown_for
+        from etude.methods.skills.judging import PinballJudge
         from etude.methods.skills.learner import Chaining
         from etude.methods.skills.sources import from_recording
 
@@ -59,7 +61,8 @@ class Chain(Sitting):
         episodes = settings.eval_episodes
         other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
         refuse_shared(task, other)
-        self.judge = GoalJudge(other, settings.seed, episodes, settings.test_episodes)
+        judge = PinballJudge if isinstance(other, Pinball) else GoalJudge
+        self.judge = judge(other, settings.seed, episodes, settings.test_episodes)
         takes = from_recording(recording, "the demonstrations") if recording else None
         shown = shown_for(takes, task, settings) if takes else None
         self.discrete, self.learner = task.actions.discrete, Chaining(task, settings, shown)

@@ -123,6 +123,11 @@ def _stack(graph: Graph, equation: Any, *xs: Any) -> str:
     return graph.node("Concat", *(graph.node("Unsqueeze", x, [axis]) for x in xs), axis=axis)
 
 
+def _unstack(graph: Graph, equation: Any, x: Any) -> list[str]:
+    axis = equation.params["axis"]
+    return [graph.node("Gather", x, np.array(i), axis=axis) for i in range(len(equation.outvars))]
+
+
 def _gather(graph: Graph, equation: Any, x: Any, indices: Any) -> str:
     """Only along one axis, as by `take`."""
     (axis,) = equation.params["dimension_numbers"].start_index_map
@@ -177,6 +182,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "dynamic_slice": _dynamic_slice,
     "split": _split,
     "stack": _stack,
+    "unstack": _unstack,
     "gather": _gather,
     "dot_general": _dot,
     "select_n": _select,

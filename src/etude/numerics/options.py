@@ -10,7 +10,8 @@ import numpy as np
 
 from etude.numerics import fourier
 from etude.numerics.arrays import Array
-from etude.numerics.compiled import vectorised
+from etude.numerics.bouncing import Board, roll
+from etude.numerics.compiled import exact, vectorised
 from etude.numerics.fourier import dot, features
 
 TOP, OPTION = 0, 1
@@ -202,6 +203,27 @@ def act(tree: Tree, states: Array, memory: Array, luck: Array) -> Array:
         raise ValueError("This memory is not one that the policy gave. Start from its reset().")
     _decide_all(tree, states, memory, luck, desk_for(tree), out := np.zeros(len(states), np.int64))
     return out
+
+
+@exact
+def pinball_episode(
+    tree: Tree,
+    board: Board,
+    ball: Array,
+    seen: Array,
+    memory: Array,
+    luck: Array,
+    desk: Desk,
+    most: int,
+) -> tuple[float, int, bool]:
+    """Played without learning or exploring: its return, its length, and whether it was won."""
+    total, steps, sunk = 0.0, 0, False
+    while steps < most and not sunk:
+        for i in range(4):
+            seen[i] = np.float32(ball[i])  # as a task shows it
+        reward, sunk = roll(board, ball, decide(tree, seen, memory, luck, desk))
+        total, steps = total + reward, steps + 1
+    return total, steps, sunk
 
 
 _known: dict[tuple[int, int], tuple[Any, Tree]] = {}

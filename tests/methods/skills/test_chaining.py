@@ -10,9 +10,12 @@ from gymnasium import spaces
 
 import etude
 from etude import UsageError
+from etude.bodies.catalogue import make_task
 from etude.cli.main import run as command
 from etude.core.driver import Driver
 from etude.core.files import read_arrays, write_arrays
+from etude.core.judge import GoalJudge
+from etude.methods.skills.judging import PinballJudge
 from etude.numerics import options
 
 OPEN = "ball 0.02\ntarget 0.85 0.15 0.06\nstart 0.15 0.85\npolygon 0.4 0.4 0.6 0.4 0.5 0.6\n"
@@ -202,3 +205,13 @@ def test_a_robot_solves_the_second_room_sooner_with_its_own_skills():
     moves = [x for x in found["solution"] if x != "withdraw"]
     assert moves == "button extend handle extend down switch extend right".split()  # noqa: SIM905
     assert "second room, with skills" in Path(found["files"]["html"]).read_text()
+
+
+def test_the_compiled_judge_agrees_with_playing_step_by_step():
+    run = etude.chain("pinball", steps=20_000, evaluations=2, quiet=True, report=False)
+    with make_task("pinball", 6, cut=1500) as task:
+        for file in run.snapshots.values():
+            quick, plain = (
+                x(task, 0, 6, 0).evaluate(etude.load(file)) for x in (PinballJudge, GoalJudge)
+            )
+            assert quick == plain

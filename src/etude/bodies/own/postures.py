@@ -1,15 +1,18 @@
 """The postures that a body can hold: within its limits, clear of obstacles, and not too heavy."""
 
 import copy
+import hashlib
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from etude.bodies.engine import Batch, SimulationError, mujoco
 from etude.bodies.own.body import BALL, HINGE, Body
-from etude.core.errors import UsageError
+from etude.core.errors import EtudeError, UsageError
+from etude.core.files import cache_folder, read_arrays, write_arrays
 from etude.numerics.arrays import Array
 
 COUNT, _MOST_TRIED, _FEWEST = 4096, 32_768, 0.1
@@ -40,7 +43,28 @@ class _Statics(NamedTuple):
 
 
 def find_postures(body: Body, dofs: Array) -> Postures:
-    """Random in these degrees of freedom, and at rest in the others. They are always the same."""
+    """Random in these degrees of freedom, and at rest in the others.
+
+    They are always the same, and take a second to find, so they are kept between commands.
+    """
+    mujoco.mj_saveModel(body.model, None, model := np.zeros(mujoco.mj_sizeModel(body.model), "B"))
+    digest = hashlib.sha256(model.data)
+    for part in (dofs, body.rest, body.action_range, body.low, body.high):
+        digest.update(part.tobytes())
+    for source in ("body.py", "postures.py"):
+        digest.update(Path(__file__).with_name(source).read_bytes())
+    file = cache_folder("postures") / digest.hexdigest()
+    with suppress(EtudeError):
+        header, arrays = read_arrays(file, "asset")
+        return Postures(arrays["qpos"], arrays["starts"], header["lost"], header["settled"])
+    found = _search(body, dofs)
+    with suppress(EtudeError):
+        header = {"lost": found.lost, "settled": found.settled}
+        write_arrays(file, "asset", header, {"qpos": found.qpos, "starts": found.starts})
+    return found
+
+
+def _search(body: Body, dofs: Array) -> Postures:
     for i in np.flatnonzero(dofs & np.isinf(body.high)):
         raise UsageError(
             f"the slider {body.names[i]!r} has no range, so there is no end to what can be "
