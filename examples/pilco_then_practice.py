@@ -9,7 +9,7 @@ import etude
 TASK = "cartpole-swingup"
 
 
-def main(seeds=3, trials=4, steps=10_000, **pilco):
+def main(seeds=3, trials=4, steps=40_000, **pilco):
     with workspace("pilco-then-practice") as quiet:
 
         @functools.cache
@@ -25,12 +25,9 @@ def main(seeds=3, trials=4, steps=10_000, **pilco):
 
         def measure(way, seed):
             run = ways[way](seed)
-            tested = etude.eval(run, episodes=200)
-            return {
-                "score": tested["score"],
-                "return": tested["return"],
-                "steps": run.result["steps"],
-            }
+            plain, noisy = (etude.eval(run, episodes=200, noise=x) for x in (0, 0.2))
+            found = {"score": plain["score"], "return": plain["return"]}
+            return found | {"noisy return": noisy["return"], "steps": run.result["steps"]}
 
         return compare(f"{TASK}, on 200 fresh episodes", measure, ways, seeds)
 

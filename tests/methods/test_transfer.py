@@ -180,3 +180,10 @@ def test_one_report_tells_of_teacher_synergies_and_novice(arm_run):
     found = etude.synergies(arm_run, method="pca", count=3, episodes=2)
     page = etude.report(distill(arm_run, None, steps=128, actions=found)).read_text()
     assert all(x in page for x in ("its teacher", "<span>taught</span>", "3 synergies for the 14"))
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_an_expert_that_leads_drives_the_task_itself(algo):
+    settings = {"expert": probes.steering_expert(), "imitation": 1, "sd": 0.001, "steps": 128}
+    led, alone = (probes.train(probes.Steering, algo=algo, lead=x, **settings) for x in (1, 0))
+    assert led.metrics["score"].min() == 1 and alone.metrics["score"][0] < 0.5

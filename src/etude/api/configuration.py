@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, read_toml
 from etude.core.materials import files_named
+from etude.core.policy import Policy
 from etude.core.settings import LearnerSettings, spelled
 from etude.methods.catalogue import BUDGET, DEFAULTS, METHODS
-from etude.methods.rl.settings import ALGORITHMS, DISTILLING, DISTILLING_STEPS
+from etude.methods.rl.settings import ALGORITHMS, DISTILLING, DISTILLING_PILCO, DISTILLING_STEPS
 
 EVERY_SETTING = [name for kind in METHODS.values() for name in kind.names()]
 _VARIANTS = ("lstm", "mlp", "published")
@@ -70,11 +71,22 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     return {name: value for name, value in base.items() if name not in dropped} | changes
 
 
-def new_plan(task: str, recommended: Mapping[str, Any], given: Mapping[str, Any]) -> Plan:
-    algo = given.get("algo") or _choose_algorithm(recommended.get("algo", "ppo"), given)
+def new_plan(
+    task: str,
+    recommended: Mapping[str, Any],
+    given: Mapping[str, Any],
+    expert: Policy | None = None,
+) -> Plan:
+    teaching, usual_algo = [DISTILLING] * ("expert" in given), recommended.get("algo", "ppo")
+    if expert and any(stage.kind == "pilco" for stage in expert.stages):
+        teaching, usual_algo = (
+            [*teaching, DISTILLING_PILCO],
+            "ppo" if expert.actions.discrete else "sac",
+        )
+    algo = given.get("algo") or _choose_algorithm(usual_algo, given)
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
-    for layer in (DEFAULTS, recommended, *[DISTILLING] * ("expert" in given)):
+    for layer in (DEFAULTS, recommended, *teaching):
         general = layer if algo in ALGORITHMS else {k: layer[k] for k in _FOR_ALL if k in layer}
         variants = (layer.get(str(given.get(x)).lower(), {}) for x in ("net", "method"))
         for table in (general, layer.get(algo, {}), *variants):

@@ -13,6 +13,7 @@ from etude.api.sitting import Sitting
 from etude.api.trying import RigWork, Trials
 from etude.bodies.catalogue import TaskSource, recommended, task_name
 from etude.bodies.rig import LABEL as RIG
+from etude.core.policy import Policy
 from etude.core.run import Run
 from etude.methods.rl.settings import ALGORITHMS
 
@@ -28,17 +29,17 @@ def _kind(plan: Plan) -> type[Sitting]:
     return RigWork if plan.algo == "pilco" and plan.task.startswith(RIG) else _SITTINGS[plan.algo]
 
 
-def planned(source: TaskSource, given: Mapping[str, Any]) -> Plan:
+def planned(source: TaskSource, given: Mapping[str, Any], expert: Policy | None = None) -> Plan:
     """With the settings that were given, over those that the task recommends."""
     usual = {} if given.get("algo") == "explore" else recommended(source, given.get("preset"))
-    return new_plan(task_name(source), usual, given)
+    return new_plan(task_name(source), usual, given, expert)
 
 
 def new_sitting(
     stack: ExitStack, source: TaskSource, given: Mapping[str, Any], started: float
 ) -> Sitting:
     gathered = gather(given)
-    plan = planned(source, gathered.given)
+    plan = planned(source, gathered.given, gathered.materials.expert)
     return _kind(plan)(stack, source, plan, gathered, started)
 
 

@@ -13,7 +13,7 @@ from etude.core.policy import Policy
 from etude.core.seeds import episode_seeds, generator
 from etude.core.settings import REPRESENTATIONS
 from etude.core.shaping import shaped_reward
-from etude.core.stages import KINDS, Stage, memory_size, needs_task, run_stages
+from etude.core.stages import KINDS, Stage, apply_stage, memory_size, needs_task, run_stages
 from etude.core.task import Step, Task
 from etude.core.trees import leaves, to_numpy
 from etude.methods.rl.controls import controls_for
@@ -205,11 +205,16 @@ class Agent:
         fed_back = needs_task(stages)
         advice, advised, applied = before.advice, [], []
         memory, sight_memory = before.memory, before.sight_memory
+        led = round(self.settings.lead * self.task.copies) * self.settings.imitating(
+            before.progress
+        )
         drift = Drift(before.rng, self.persistence, before.noise)
         chance: Any = drift if self.persistence else before.rng
         observations, samples, rewards, steps = [before.observation], [], [], []
         for _ in range(self.length):
             outputs, memory = run_stages(np, stages, observations[-1][:, :shown], memory, chance)
+            if led and advice:
+                self._lead(outputs, advice, observations[-1][:, :shown], before, led)
             step = self.task.carry_out(stages, outputs, outputs["action"])
             applied.append(self.task.commands if fed_back else outputs["action"])
             if self.teacher and advice:
@@ -242,6 +247,21 @@ class Agent:
             observation=observations[-1], memory=memory, sight_memory=sight_memory, noise=drift.last
         )
         return after, rollout, measured
+
+    def _lead(
+        self, outputs: dict[str, Array], advice: Advice, seen: Array, before: Experience, led: int
+    ) -> None:
+        """In the first copies, put the expert's command with a little noise in the novice's place."""
+        sample = self.controls.commands(advice.action, seen, before.progress)
+        if not self.task.actions.discrete:
+            sample = sample + self.settings.sd * before.rng.standard_normal(sample.shape)
+            sample = np.arctanh(sample.clip(-0.999, 0.999)) if self.controls.squash else sample
+        x = outputs["sample"]
+        x[:led] = sample[:led]
+        for stage in self.controls.stages(before.progress):
+            x = outputs[stage.name] = apply_stage(
+                stage, (seen, x) if KINDS[stage.kind].observes else x
+            )
 
     def _account(
         self, before: Experience, rollout: Rollout, steps: Step

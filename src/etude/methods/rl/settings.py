@@ -61,6 +61,10 @@ class AgentSettings(RunSettings):
     expert: str | None = setting(None, "A policy to learn from, as `etude distill` does.")
     imitation: float = setting(0.1, "Share of the budget spent first on imitating it alone.", 0, 1)
     guidance: float = setting(0.4, "Share of the budget over which its advice then fades.", 0, 1)
+    lead: float = setting(
+        0.0, "Share of the copies that it drives itself, while it is imitated.", 0, 1
+    )
+
     gamma: float = setting(0.99, "Discount for each step.", 0, 1)
     rollout: int | None = setting(
         None,
@@ -136,7 +140,7 @@ class AgentSettings(RunSettings):
             ),
             (not self.projection, ("projection_weights",), "there is no projection file"),
             (not (self.projection or self.bottleneck), ("projection_after",), "there is none"),
-            (not self.expert, ("imitation", "guidance"), "there is no expert"),
+            (not self.expert, ("imitation", "guidance", "lead"), "there is no expert"),
         )
         return {name: reason for holds, names, reason in rules if holds for name in names}
 
@@ -232,5 +236,8 @@ DEFAULTS: dict[str, Any] = {
 DISTILLING: dict[str, Any] = {"practice": 0.0, "sd": 0.2, "sac": {"target_sd": 0.1}}
 """What replaces those and the task's own when there is an expert. Its skill was tuned to the true
 physics, and a novice that has it needs less noise."""
+DISTILLING_PILCO: dict[str, Any] = {"lead": 1.0, "imitation": 0.4, "sd": 0.1}
+"""And those, if the expert is PILCO's. It knows what to do only near its own path, which a novice
+would not find."""
 DISTILLING_STEPS = 500_000
 """The default budget then, unless the task needs fewer from scratch."""
