@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -80,3 +81,13 @@ def test_loading_runs_no_code(arm_run, monkeypatch):
     with pytest.raises(UsageError, match="does not import a module because a file names it"):
         etude.eval(rewrite(arm_run.policy_file, lambda h, a: h.update(task="stranger:Env-v0")))
     assert not Path("ran").exists()
+
+
+def test_a_policy_file_past_the_limits_is_refused_at_once(policy):
+    with Path("huge.safetensors").open("wb") as file:
+        file.truncate(3 * 10**9)
+    with pytest.raises(UsageError, match="may be 2 at most"):
+        etude.load("huge.safetensors")
+    replace(policy, stages=policy.stages * 50).save("deep.safetensors")
+    with pytest.raises(UsageError, match="the limit is 200"):
+        etude.load("deep.safetensors")

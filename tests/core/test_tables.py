@@ -8,6 +8,7 @@ import xlsxwriter
 
 from etude import UsageError
 from etude.analysis.signals import from_table
+from etude.core.clocks import find_clock
 from etude.core.tables import Table, read_records, write_table
 
 NAMES = ("TA", "SO", "Vastus lat.")
@@ -143,3 +144,21 @@ def test_records_are_found_below_a_title():
     assert read_records(Path("map.csv"), ("electrode", "muscle")) == [
         {"electrode": "BB", "muscle": "biceps"}
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,t\n\u22121,0\n2,0.5\n3,1",
+        "x;Time (ms)\n-1;0\n2;500\n3;1000",
+        "x,time\n,ms\n-1,0\n2,500\n3,1000",
+        "x,X [s]\n-1,0\n2,0.5\n3,1",
+        "x,timestamp\n-1,2027-01-04 10:00:00.0\n2,2027-01-04 10:00:00.5\n3,2027-01-04 10:00:01.0",
+        "x,time\n-1,10:00:00.000\n2,10:00:00.500\n3,10:00:01.000",
+    ],
+)
+def test_every_reader_finds_the_same_time(text):
+    Path("t.csv").write_text(text)
+    clock = find_clock(table := Table(Path("t.csv")))
+    assert (clock.values * clock.tick).tolist() == [0, 0.5, 1]
+    assert table.numbers([table.find("x")])[:, 0].tolist() == [-1, 2, 3]

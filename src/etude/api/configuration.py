@@ -83,7 +83,7 @@ def new_plan(
             [*teaching, DISTILLING_PILCO],
             "ppo" if expert.actions.discrete else "sac",
         )
-    algo = given.get("algo") or _choose_algorithm(usual_algo, given)
+    algo = given["algo"] if "algo" in given else _choose_algorithm(usual_algo, given)
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended, *teaching):

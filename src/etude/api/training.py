@@ -37,8 +37,8 @@ def train(
     """Train a policy from scratch, and return the run.
 
     Args:
-        task: A built-in name, a Gymnasium id (also `module:Id`), or a function that makes a
-            Gymnasium environment or vector environment.
+        task: A built-in name, a task file, a ModelTask, a Gymnasium id (also `module:Id`), or a
+            function that makes a Gymnasium environment or vector environment.
         out: The run's folder, which must not be in use; by default a new one under `runs/`.
         config: A TOML file of settings. Keywords win over it, and it over the task's own.
         resume: Continue the run in `out` if there is one, and start it if not.

@@ -15,7 +15,7 @@ from etude.cli.commands import COMMANDS, GROUPS, function_name
 from etude.cli.output import as_json, as_text
 from etude.core.errors import EtudeError, unknown
 
-_STYLE = (tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff)
+STYLE = (tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff)
 _VARIADIC = {"tell": "logs", "report": "runs", "segment": "sources"}
 """The option that a function takes as *arguments."""
 
@@ -43,7 +43,7 @@ def run(arguments: Sequence[str]) -> int:
             print(f"etude {version('etude')}")
         elif name in COMMANDS:
             _call(
-                name, vars(tyro.cli(COMMANDS[name], prog=f"etude {name}", args=rest, config=_STYLE))
+                name, vars(tyro.cli(COMMANDS[name], prog=f"etude {name}", args=rest, config=STYLE))
             )
         else:
             raise unknown("command", name, COMMANDS)

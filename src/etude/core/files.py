@@ -6,6 +6,7 @@ Policies, recordings and checkpoints share one container: a safetensors file who
 
 import difflib
 import json
+import math
 import os
 import re
 import tomllib
@@ -44,8 +45,11 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _OF_RUNS = tuple(f"{x}.safetensors" for x in ("policy", "trials", "movements"))
 PARTIAL = ".partial"
 MAX_TEXT_BYTES = 2**20
+MAX_BYTES = {"policy": 2e9, "synergies": 2e9, "repertoire": 4e9, "recording": 16e9}
 _TOML_SLIPS = (
     (r"[\u2018-\u201f]", 'That line has curly quotation marks. Type straight ones: "text".'),
+    (r"\xa0", "That line has a non-breaking space. Type it again."),
+    (r"^```", "Remove that line, which belongs to the page that this was copied from."),
     (r"\\", "Write paths with forward slashes, as in models/arm.xml."),
     (r"= *-?\d+,\d", "Write decimals with a point, as in 0.99."),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
@@ -98,6 +102,11 @@ def write_arrays(
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and arrays of a file of this kind."""
     require_file(path, f"{kind} file")
+    if (size := path.stat().st_size) > (most := MAX_BYTES.get(kind, math.inf)):
+        raise UsageError(
+            f"{path} is {size / 1e9:.1f} GB, and a {kind} file may be {most / 1e9:g} at most. "
+            "Check that it is the right file."
+        )
     with reading(path, kind), safetensors.safe_open(path, "np") as file:
         if "etude" not in (file.metadata() or {}):
             raise UsageError(f"{path} is a safetensors file, but not a {kind} that etude wrote.")

@@ -14,6 +14,7 @@ from etude.core.stages import KINDS, Stage, memory_size, needs_task, run_stages
 from etude.core.task import Task
 from etude.numerics.arrays import Array
 
+MAX_STAGES = 200
 TASK_COPY = "inputs/task.zip"
 """Within a run."""
 
@@ -156,6 +157,8 @@ def load_critic(path: PathLike) -> tuple[Stage, ...]:
 
 def _stages(header: dict[str, Any], arrays: dict[str, Array], chain: str) -> tuple[Stage, ...]:
     stages = []
+    if len(header[chain]) > MAX_STAGES:
+        raise ValueError(f"it has {len(header[chain]):,} stages, and the limit is {MAX_STAGES}")
     for saved in header[chain]:
         if saved["kind"] not in KINDS:
             raise unknown("kind of stage", saved["kind"], KINDS, "A newer etude may have made it.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from etude.core.clocks import find_clock
-from etude.core.columns import episode_starts, is_action, keeps_books
+from etude.core.columns import episode_starts, is_action, keeps_books, name_words
 from etude.core.errors import UsageError
 from etude.core.files import VERSIONS, check_version
 from etude.core.grid import Grid
@@ -32,16 +32,20 @@ def write_recording(recording: Recording, path: Path) -> None:
 
 def holds_recording(path: Path) -> bool:
     """Whether a table is one that `write_recording` made, however it has been saved since."""
-    return any(_MARK in map(str.lower, row) for row in Grid(path).top[:50])
+    return any(_is_mark(cell) for row in Grid(path).top[:50] for cell in row[-5:])
+
+
+def _is_mark(name: str) -> bool:
+    return name_words(name) == name_words(_MARK)
 
 
 def read_recording(path: Path) -> Recording:
     """In a table of the user's own, a column whose name says no more is an observation."""
     table, columns = Table(path), defaultdict[str, dict[int, str]](dict)
     table.refuse_summary()
-    ours, clock = _MARK in map(str.lower, table.names), find_clock(table)
+    ours, clock = [i for i, x in enumerate(table.names) if _is_mark(x)], find_clock(table)
     if ours:
-        check_version(path, "recording", int(table.numbers([table.find(_MARK)])[0, 0]))
+        check_version(path, "recording", int(table.numbers(ours)[0, 0]))
     for i, name in enumerate(table.names):
         signal, _, rest = name.partition(".")
         if name.lower() in _ALONE:
@@ -67,6 +71,6 @@ def read_recording(path: Path) -> Recording:
     dt = None
     if clock and clock.tick:
         fresh[1:] |= (waits := np.diff(clock.values)) < 0
-        dt = float(f"{np.mean(waits[~fresh[1:]]) * clock.tick:.9g}") if not fresh.all() else None
+        dt = float(f"{np.nanmean(waits[~fresh[1:]]) * clock.tick:.9g}") if not fresh.all() else None
     lengths = np.diff([*np.flatnonzero(fresh), len(fresh)])
     return Recording(signals, names, tuple(lengths.tolist()), None, dt if dt and dt > 0 else None)

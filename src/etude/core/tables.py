@@ -17,7 +17,7 @@ from etude.core.files import write_bytes
 from etude.core.grid import PREVIEW, Grid
 from etude.numerics.arrays import Array
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?")
 _GAPS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 _SUMMARIES = (
     "total",
@@ -62,6 +62,7 @@ class Table:
         numbers = [x for i in self.numeric for x in cells[i]]
         self._refuse_thousands(numbers)
         self.decimal_comma = not any("." in x for x in numbers)
+        self._typeset = any("\u2212" in x for x in numbers)  # a true minus sign
         self.values, self._rows = self._read()
         """(rows, numeric columns), with NaN where a cell is not a number."""
         used = [
@@ -128,6 +129,7 @@ class Table:
         def number(i: int) -> pl.Expr:
             text = pl.col(str(i)).str.strip_chars()
             text = text.str.replace(",", ".", literal=True) if self.decimal_comma else text
+            text = text.str.replace_all("\u2212", "-") if self._typeset else text
             return text.cast(pl.Float64, strict=False)
 
         values = self.grid.below(self.first, [number(i) for i in self.numeric]).to_numpy(order="c")
@@ -152,6 +154,8 @@ class Table:
     def numbers(self, columns: Sequence[int], gaps: bool = False) -> Array:
         """Those columns, which must have a number in every row; or with `gaps`, NaN for one."""
         for column in set(columns) - set(self.numeric):
+            if not any(self.text(column)):
+                raise UsageError(f"Column {self.names[column]!r} of {self.path} is empty.")
             row = next((i for i, x in enumerate(self.text(column)) if not _NUMBER.fullmatch(x)), 0)
             raise UsageError(
                 f"Column {self.names[column]!r} of {self.path} holds text, not numbers: row "

@@ -30,7 +30,7 @@ from etude.core.task import View
 from etude.numerics.arrays import Array
 
 MAX_BYTES, MAX_HORIZON = 500_000_000, 100_000
-"""Of a model with its meshes; and the steps of an episode."""
+"""Of all the files of a task; and the steps of an episode."""
 _known: deque["Design"] = deque(maxlen=4)
 
 
@@ -137,11 +137,6 @@ def _design(table: Mapping[str, Any], path: Path) -> Design:
     keys = read_keys(table)
     model, motion = _named(path, keys.top.model), None
     parts = [Path(os.path.normpath(x.absolute())) for x in model_files(model)]
-    if (size := sum(x.stat().st_size for x in parts)) > MAX_BYTES:
-        raise UsageError(
-            f"{model} and its meshes are {size / 1e6:,.0f} MB, and the limit is "
-            f"{MAX_BYTES / 1e6:,.0f}. Use coarser meshes."
-        )
     root = os.path.commonpath([x.parent for x in parts])
     named = {f"model/{x.relative_to(root).as_posix()}": x for x in parts}
     table = table | {"format": VERSIONS["task"], "model": next(iter(named))}
@@ -151,6 +146,11 @@ def _design(table: Mapping[str, Any], path: Path) -> Design:
         require_file(motion := _named(path, keys.goal.file), "motion")
         named[f"motion/{motion.name}"] = motion
         table["goal"] = spelled(table["goal"]) | {"file": f"motion/{motion.name}"}
+    if (size := sum(x.stat().st_size for x in named.values())) > MAX_BYTES:
+        raise UsageError(
+            f"the model, its meshes and any motion are {size / 1e6:,.0f} MB, and the limit is "
+            f"{MAX_BYTES / 1e6:,.0f}. Use coarser meshes, or fewer rows."
+        )
     with reading(model, "model", "a MuJoCo"):
         files = {"task.toml": tomli_w.dumps(table).encode()}
         files |= {name: file.read_bytes() for name, file in named.items()}

@@ -47,6 +47,7 @@ class Track(Goal):
             )
             self.motion = space.checked(table.numbers([*columns.values()]), keys.degrees, str(path))
             self.motion[:, space.turns] = np.unwrap(self.motion[:, space.turns], axis=0)
+        self.motion = np.asfortranarray(self.motion)  # or interpolating would copy each column
         self.time = _times(table, keys.rate)
         self.dofs, self.timing = self.space.dofs, (0.02, min(float(self.time[-1]), _LONGEST))
         ahead = [f"in{1000 * t:.0f}ms.{x}" for t in _AHEAD for x in self.space.labels]
@@ -148,6 +149,8 @@ def _times(table: "Table", rate: float | None) -> Array:
         raise UsageError(
             f"{table.path} has no column of time. Add one, or a line such as rate = 100."
         )
+    if clock.column in table.numeric:
+        table.numbers([clock.column])  # refuses a gap
     times = (clock.values - clock.values[0]) * clock.tick
     for row in np.flatnonzero(~(np.diff(times) > 0))[:1]:
         raise UsageError(

@@ -251,7 +251,7 @@ class Agent:
     def _lead(
         self, outputs: dict[str, Array], advice: Advice, seen: Array, before: Experience, led: int
     ) -> None:
-        """In the first copies, put the expert's command with a little noise in the novice's place."""
+        """In the first copies, the expert's command, with noise, takes the novice's place."""
         sample = self.controls.commands(advice.action, seen, before.progress)
         if not self.task.actions.discrete:
             sample = sample + self.settings.sd * before.rng.standard_normal(sample.shape)
