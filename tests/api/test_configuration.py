@@ -57,7 +57,7 @@ def test_later_layers_win():
         ("arm-reach", {"archive": 0.5, "cut_episodes": 10}, "too short for an archive"),
         ("CartPole-v1", {"shaping": {"effort": -1}}, "have no size"),
         ("CartPole-v1", {"eval_noise": 0.1}, "no effect"),
-        ("arm-reach", {"config": "absent.toml"}, "Could not read absent.toml"),
+        ("arm-reach", {"config": "absent.toml"}, "no settings file at absent.toml"),
     ],
 )
 def test_a_mistake_is_explained_before_anything_is_written(task, settings, message):

@@ -257,4 +257,4 @@ assert run(["tasks"]) == 0
 policy = etude.load("baoding-p1")
 assert policy(numpy.zeros(86), policy.reset())[0].shape == (39,)"""
     )
-    assert printed.count("pip install 'etude[myo]'") == 4
+    assert printed.count("pip install '.[myo]'") == 4

@@ -45,7 +45,7 @@ def test_a_recording_is_named_and_aligned_in_time(policy):
         *map(recording.episodes, ("observation", "next_observation")), strict=True
     ):
         np.testing.assert_array_equal(now[1:], then[:-1])
-    np.testing.assert_equal(vars(Recording.load("kept")), vars(recording))
+    np.testing.assert_equal(vars(Recording.load("kept")), vars(recording) | {"file": "kept"})
     with pytest.raises(UsageError, match="Did you mean 'activation'"):
         recording["activations"]
 

@@ -55,7 +55,7 @@ def test_a_truncated_file_is_explained(arm_run, kept):
     ("change", "message"),
     [
         (lambda h, a: h.update(version=2), "Upgrade etude"),
-        (lambda h, a: h.update(kind="recording"), "is a recording file"),
+        (lambda h, a: h.update(kind="chunk"), "is a chunk file"),
         (lambda h, a: h["policy"][0].update(kind="os.system"), "Unknown kind of stage.*lstm"),
         (lambda h, a: h.pop("actions"), "damaged"),
         (lambda h, a: a.update({"policy/hidden1/bias": np.zeros(3, "f")}), "damaged"),
@@ -88,6 +88,6 @@ def test_a_policy_file_past_the_limits_is_refused_at_once(policy):
         file.truncate(3 * 10**9)
     with pytest.raises(UsageError, match="may be 2 at most"):
         etude.load("huge.safetensors")
-    replace(policy, stages=policy.stages * 50).save("deep.safetensors")
+    replace(policy, stages=policy.stages * 60).save("deep.safetensors")
     with pytest.raises(UsageError, match="the limit is 200"):
         etude.load("deep.safetensors")

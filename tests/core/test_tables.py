@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import xlsxwriter
 
+import etude
 from etude import UsageError
 from etude.analysis.signals import from_table
 from etude.core.clocks import find_clock
@@ -162,3 +163,23 @@ def test_every_reader_finds_the_same_time(text):
     clock = find_clock(table := Table(Path("t.csv")))
     assert (clock.values * clock.tick).tolist() == [0, 0.5, 1]
     assert table.numbers([table.find("x")])[:, 0].tolist() == [-1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("above", "name", "tick"),
+    [
+        ("Window 50 ms", "Time (s)", 1),
+        ("Subject NS,,", "Time", 1),
+        ("", "time (\u00b5s)", 1e-6),
+        ("", "timeMin", 60),
+    ],
+)
+def test_only_the_clocks_own_heading_says_its_unit(above, name, tick):
+    Path("t.csv").write_text(f"{above}\n{name},Second lumbrical,b\n0,1,1\n1,2,0\n2,3,1")
+    assert find_clock(Table(Path("t.csv"))).tick == tick
+    assert etude.load("t.csv").names["observation"] == ("Second lumbrical", "b")
+
+
+def test_a_column_of_words_called_time_is_no_clock():
+    Path("t.csv").write_text("time,a,b\npre,1,1\npre,2,0\npost,3,1")
+    assert find_clock(Table(Path("t.csv"))) is None

@@ -101,7 +101,8 @@ def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | No
             raise UsageError(f"{origin} has {cause}. Give each muscle its own name in the header.")
     left = [name for i, name in enumerate(names) if name and i not in kept and i != grouping]
     notes = [f"Not taken for muscles: {', '.join(left)}."] * bool(left and not columns)
-    clock = find_clock(table)
+    axis = next((names[i] for i in counters if names[i].lower() == "x"), None)  # as recorders say
+    clock = find_clock(table) or (find_clock(table, axis) if axis else None)
     clock = clock if clock and clock.tick and clock.column not in kept else None
     return Series(
         table.numbers(kept),

@@ -89,7 +89,7 @@ def synergies(
     inputs = (source, compare, electrodes, cycles)
     drawn = plates.checked_kind(figures, out and report)
     destination = Destination(Path(out), report, inputs) if out is not None else None
-    held, other = opened(source), None if compare is None else opened(compare)
+    held, other = opened(source, by is not None), None if compare is None else opened(compare)
     stored = held if isinstance(held, Synergies) else None
     of_play = {"task": task, "episodes": episodes, "parameters": parameters}
     for applies, what, options in (

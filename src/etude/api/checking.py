@@ -12,6 +12,7 @@ from etude.api.learners import planned
 from etude.bodies.catalogue import TaskSource, batched_class, make_player, task_name
 from etude.bodies.engine import caught_warnings, column_names
 from etude.bodies.own.design import Design
+from etude.bodies.own.task import rewarded
 from etude.bodies.rig import Rig, is_rig
 from etude.core.curriculum import Curriculum
 from etude.core.errors import UsageError, few
@@ -41,7 +42,8 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
         raise UsageError(f"{path} must end in {' or '.join(_PICTURES)}.")
     if is_rig(task):
         return _columns(Rig(Path(str(task)))) | {"problems": [], "picture": None}
-    source, design, rewarded = _with_design(task)
+    kind = batched_class(task)
+    source, design = rewarded(kind) or task, getattr(kind, "design", None)
     with (
         thread_budget(None) as threads,
         caught_warnings(),
@@ -52,7 +54,7 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
         found["training"] = {"algo": plan.algo, plan.settings.unit: plan.settings.budget}
         found["problems"] = [
             *(_of_the_model(design) if design else ()),
-            *_under_noise(made, rewarded),
+            *_under_noise(made, source in (kind, task)),
         ]
         if plan.algo in ALGORITHMS:
             Curriculum(plan.settings, made)
@@ -64,19 +66,6 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
             if picture := drawn is not None:
                 write_bytes(path, drawn or b"")
     return found | {"task": name, "picture": str(path) if picture else None}
-
-
-def _with_design(task: TaskSource) -> tuple[TaskSource, Design | None, bool]:
-    """And whether it has a reward. A model alone is given one of nothing, to be looked at."""
-    from etude.bodies.own.task import ModelTask
-
-    kind = batched_class(task)
-    if not (kind and issubclass(kind, ModelTask) and hasattr(kind, "design")):
-        return task, None, True
-    if kind.design.goal or kind.reward is not ModelTask.reward:
-        return kind, kind.design, True
-    idle = type("Idle", (kind,), {"reward": lambda self, _: np.zeros(self.copies)})
-    return idle, kind.design, False
 
 
 def _columns(task: Task) -> dict[str, Any]:
@@ -157,7 +146,7 @@ def _of_the_model(design: Design) -> Iterator[str]:
         )
 
 
-def _under_noise(task: Task, rewarded: bool) -> Iterator[str]:
+def _under_noise(task: Task, paid: bool) -> Iterator[str]:
     """What a novice's first episodes would meet."""
     rng, actions = generator(0, "check"), task.actions
     task.reset(episode_seeds(0, "check", task.copies))
@@ -176,5 +165,5 @@ def _under_noise(task: Task, rewarded: bool) -> Iterator[str]:
             "shorter timestep, the implicitfast integrator, armature, or narrower controls."
         )
     flat = not np.ptp([x.reward for x in steps]) and not any(x.terminated.any() for x in steps)
-    if rewarded and flat:
+    if paid and flat:
         yield "The reward never changed under random actions, so it may teach nothing."

@@ -45,7 +45,7 @@ def gather(given: Mapping[str, Any]) -> Gathered:
             from etude.methods.skills.sources import listed, read_takes
             from etude.methods.skills.takes import as_recording
 
-            takes, notes = read_takes([recording_in(x) for x in listed(source)], books=True)
+            takes, notes = read_takes(tuple(map(recording_in, listed(source))), books=True)
             loaded[name] = as_recording(takes)
             files += [
                 Path(x)

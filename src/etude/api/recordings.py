@@ -14,6 +14,8 @@ Format: TypeAlias = Literal["safetensors", "csv", "minari"]
 
 
 def _dataset(path: Path) -> Path | None:
+    if (path / "config.toml").exists():  # a run
+        return None
     return next((x for x in (path / "data", path) if (x / "metadata.json").is_file()), None)
 
 

@@ -69,7 +69,7 @@ def segment(
     policy, tried = None, dict[str, Any]()
     with thread_budget(1):
         takes, notes = read_takes(
-            [recording_in(x) for x in listed(sources)], columns, actions, books=task is not None
+            tuple(map(recording_in, listed(sources))), columns, actions, books=task is not None
         )
         if task is None:
             library = column_groups(groups, takes[0].names, takes[0].file)

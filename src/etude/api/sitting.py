@@ -10,18 +10,20 @@ from typing import Any
 from etude.api.configuration import Plan
 from etude.api.materials import Gathered, require_same
 from etude.api.showing import write_report
-from etude.bodies.catalogue import TaskSource, definition_of, run_task
+from etude.bodies.catalogue import TaskSource, batched_class, definition_of, run_task
 from etude.bodies.engine import caught_warnings
 from etude.core.board import require_tensorboard
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
-from etude.core.files import write_bytes
+from etude.core.files import has_suffix, write_bytes
 from etude.core.judge import Examiner, Unexamined
 from etude.core.policy import TASK_COPY
 from etude.core.run import Run
 from etude.core.settings import PYTHON
 from etude.core.threads import thread_budget
 from etude.reports.progress import Progress
+
+_SUBCLASS_COPY = "inputs/model.zip"
 
 
 class Sitting(ABC):
@@ -34,7 +36,9 @@ class Sitting(ABC):
     def __init__(
         self, stack: ExitStack, source: Any, plan: Plan, gathered: Gathered, started: float
     ) -> None:
-        self.source, self.plan, self.started = source, plan, started
+        from_file = has_suffix(source, ".toml", ".xml", ".cfg")  # which may change during the run
+        self.source: Any = (batched_class(source) if from_file else None) or source
+        self.plan, self.started = plan, started
         self.given, self.materials, self.files, self.objects = gathered
         self.threads = stack.enter_context(thread_budget(plan.settings.threads))
         stack.enter_context(caught_warnings())
@@ -73,15 +77,36 @@ class Sitting(ABC):
     def require_same(self, run: Run) -> None:
         """Refuse to continue a run that was started with other files."""
         require_same(run, self.materials)
-        begun = (run.path / TASK_COPY).is_file() or run.policy_file.is_file()
-        if begun and (given := definition_of(self.source)):
-            kept = definition_of(self.stored_source(run, self.plan, None))
-            if given.split() != kept.split():
-                what = "layout" if isinstance(given, str) else "task or model"
-                raise UsageError(
-                    f"{run.path} was started on another {what} than {self.source} now holds. Use "
-                    "`etude resume`, which takes the run's own copy, or choose another --out."
-                )
+        given = definition_of(self.source)
+        if given and isinstance(given, str) and run.policy_file.is_file():
+            self._require_same_task(run, "layout", run.policy.definition.split() == given.split())
+
+    def _require_same_task(self, run: Run, what: str, same: bool) -> None:
+        if not same:
+            raise UsageError(
+                f"{run.path} was started on another {what} than {self.plan.task} now is. Undo the "
+                "change; or use `etude resume` without a task, which takes the run's own copy; or "
+                "choose another --out."
+            )
+
+    def _model_copy(self, run: Run) -> tuple[Path, Any]:
+        """Where the run keeps a user's model; and its design, if that is the same as before.
+
+        A subclass's goes by another name, as those files alone do not rebuild it.
+        """
+        from etude.bodies.own.packing import unzipped
+
+        design = getattr(batched_class(self.source), "design", None)
+        copies = [run.path / TASK_COPY, run.path / _SUBCLASS_COPY]
+        own = copies[not definition_of(self.source)]
+        for copy in filter(Path.is_file, copies):
+            same = (
+                design
+                and copy == own
+                and unzipped(copy.read_bytes(), str(run.path)) == design.files
+            )
+            self._require_same_task(run, "task or model", bool(same))
+        return own, design
 
     def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
         """Says whether there is a result to write."""
@@ -103,14 +128,15 @@ class Sitting(ABC):
                 )
 
     def begin(self, run: Run, inputs: Sequence[Path]) -> Driver:
+        copy, design = self._model_copy(run)
         resuming, driver = run.used, self.driver(run)
         self.resumed_from = driver.spent if resuming else None
         self.check_budget(driver, resuming)
         run.write_config(self.plan.config(self.discrete))
         self.materials.save(run.path)
-        if isinstance(files := definition_of(self.source), bytes):
-            write_bytes(run.path / TASK_COPY, files)
-            inputs = [*inputs, run.path / TASK_COPY]
+        if design and not copy.exists():
+            write_bytes(copy, design.archive)
+            inputs = [*inputs, copy]
         run.note_start(self.threads, [*inputs, *self.files])
         return driver
 

@@ -15,7 +15,7 @@ from etude.analysis.survival import Trial
 from etude.api.playing import EXPERTS, PolicySource, load, set_up
 from etude.api.recordings import recording_in
 from etude.core.errors import UsageError, unknown
-from etude.core.files import PathLike, kind_of, nearby, reading
+from etude.core.files import PathLike, has_suffix, kind_of, nearby, reading
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.settings import checked
@@ -29,9 +29,11 @@ _FEWEST_EPISODES = 12
 _TABLE_SIGNALS = ("action", "excitation", "activation", "position", "velocity")
 
 
-def opened(source: SignalSource) -> Policy | Recording | Synergies | np.ndarray | Path:
+def opened(
+    source: SignalSource, as_table: bool = False
+) -> Policy | Recording | Synergies | np.ndarray | Path:
     """What the source holds. A path that is left is a table's."""
-    source = recording_in(source)
+    source = source if as_table and has_suffix(source, ".csv") else recording_in(source)
     if isinstance(source, Policy | Recording | Synergies | np.ndarray):
         return source
     if not isinstance(source, str | os.PathLike):

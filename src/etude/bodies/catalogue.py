@@ -225,7 +225,7 @@ def run_task(run: Run, given: TaskSource | None) -> TaskSource:
     """A task that was read from files goes on as the run's own copy of them has it."""
     name = run.config["task"]
     if (copy := run.path / TASK_COPY).is_file():
-        return stored_task(name, None, copy.read_bytes())
+        return stored_task(name, given, copy.read_bytes())
     if name.startswith(LAYOUT):
         return stored_task(name, None, run.policy.definition)
     return stored_task(name, given)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from etude.core.columns import TIME_UNITS
 from etude.core.errors import UsageError, unknown
 from etude.core.files import check_version, has_suffix, read_toml
 from etude.core.settings import checked, spelled
@@ -24,7 +25,6 @@ _NEEDED = {
     "observations": 'observations = ["angle", "speed"], the columns that a policy sees',
     "actions": "actions = { torque = [-2, 2] }, the columns that it sets and their limits",
 }
-TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 def is_rig(source: object) -> bool:

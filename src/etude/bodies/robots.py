@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from etude.bodies.catalogue import import_for_user, is_batched, make_task, task_name
+from etude.bodies.catalogue import batched_class, import_for_user, is_batched, make_task, task_name
 from etude.bodies.engine import mujoco
 from etude.bodies.fishing import Fishing
+from etude.bodies.own.models import find_point
+from etude.bodies.own.task import rewarded
 from etude.core.errors import UsageError, unknown
 from etude.core.narrowed import Narrowed
 from etude.core.robot import Bezier, Box, Footage, Robot
@@ -82,15 +84,21 @@ class Gesture(Robot):
     primitive: Bezier
 
     def __init__(
-        self, source: Any, site: str, seconds: float, threads: int, synergies: Synergies | None
+        self,
+        source: Any,
+        site: str,
+        seconds: float,
+        threads: int,
+        synergies: Synergies | None = None,
     ) -> None:
+        source = rewarded(batched_class(source)) or source
         task = make_task(source, 32 if is_batched(source) else 1, threads)
         self.name, self.batch, scene = task.name, task.copies, task.scene()
         try:
             if scene is None or task.actions.discrete or not task.dt:
                 raise UsageError(f"{task.name} is not a MuJoCo task with continuous actions.")
             self.scene, self.data, self.dt = scene, mujoco.MjData(scene.model), task.dt
-            self.site = self._find(site)
+            self.site = find_point(scene.model, site)
             task = Narrowed(task, (), synergies) if synergies else task
         except UsageError:
             task.close()
@@ -105,16 +113,6 @@ class Gesture(Robot):
         self.task, actions = task, task.actions
         self.primitive = Bezier(actions.names, actions.low, actions.high)
         self.parameters = self.primitive.box
-
-    def _find(self, name: str) -> Any:
-        model, found = self.scene.model, dict[str, Any]()
-        for kind, count in (("geom", model.ngeom), ("body", model.nbody), ("site", model.nsite)):
-            found |= {
-                getattr(model, kind)(i).name: getattr(self.data, kind)(i) for i in range(count)
-            }
-        if not name or name not in found:
-            raise unknown(f"site or body of {self.name}", name, filter(None, found))
-        return found[name]
 
     def _poses(self, parameters: Array, every: int) -> tuple[list[Array], Array]:
         """Joint positions at every so many steps from the last; and which episodes ended early."""
@@ -134,7 +132,7 @@ class Gesture(Robot):
         for i in np.flatnonzero(~ended):
             self.data.qpos = last[i]
             mujoco.mj_kinematics(self.scene.model, self.data)
-            outcomes[i] = self.site.xpos
+            outcomes[i] = self.site.place(self.data)
         return outcomes
 
     def test_goals(self) -> Array | None:

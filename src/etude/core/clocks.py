@@ -1,16 +1,17 @@
 """The column of a user's table that has its time."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from etude.core.columns import is_clock, name_words
+from etude.core.columns import TIME_UNITS, is_clock
 from etude.core.tables import Table
 from etude.numerics.arrays import Array
 
-_UNITS = {1e-3: {"ms", "msec", "milliseconds"}, 1e-6: {"us", "usec"}, 1e-9: {"ns"}}
+_UNITS = TIME_UNITS | {"milliseconds": 1e-3, "min": 60.0, "minutes": 60.0}
 
 
 class Clock(NamedTuple):
@@ -30,14 +31,26 @@ def find_clock(table: Table, name: str | None = None) -> Clock | None:
     )
     frames = [i for i, x in enumerate(folded) if x == "frame"]
     for i in [table.find(name)] if name else likely + frames:
-        certain = bool(name) or folded[i] == "time"
         if i not in table.numeric and (stamps := _stamps(table, i)) is not None:
             return Clock(i, stamps, 1.0)
-        if certain or (i in table.numeric and _runs(table.values[:, table.numeric.index(i)])):
-            heading = name_words(" ".join(row[i] for row in table.grid.top[: table.first]))
-            tick = next((x for x, words in _UNITS.items() if words & heading), 1.0)
-            return Clock(i, table.numbers([i], gaps=True)[:, 0], None if i in frames else tick)
+        values = table.values[:, table.numeric.index(i)] if i in table.numeric else None
+        if name or (values is not None and (folded[i] == "time" or _runs(values))):
+            tick = None if i in frames else _tick(table, i)
+            return Clock(i, table.numbers([i], gaps=True)[:, 0], tick)
     return None
+
+
+def _tick(table: Table, column: int) -> float:
+    """By the last word of its name, or else by a cell under that which holds only a unit."""
+    cells = [row[column] for row in table.grid.top[: table.first]]
+    name = table.names[column]
+    below = cells[cells.index(name) + 1 :] if name in cells else []
+    for i, text in enumerate([name, *below]):
+        spelled = re.sub(r"([a-z])([A-Z])", r"\1 \2", re.sub("[\u00b5\u03bc]", "u", text))
+        words = re.findall(r"[a-z]+", spelled.lower())
+        if words and words[-1] in _UNITS and (not i or len(words) == 1):
+            return _UNITS[words[-1]]
+    return 1.0
 
 
 def _runs(values: Array) -> bool:

@@ -13,13 +13,14 @@ from etude.numerics.arrays import Array
 if TYPE_CHECKING:
     from etude.core.tables import Table
 
-_CLOCKS = {"time", "times", "timestamp", "second", "seconds", "zeit", "temps", "tiempo", "tempo"}
+_CLOCKS = {"time", "times", "timestamp", "seconds", "zeit", "temps", "tiempo", "tempo"}
 _COUNTERS = {"sample", "frame", "subframe", "point", "index", "row", "step", "percent", "pct", "id"}
 _COUNTERS |= {"phase", "cycle", "stride", "trial", "subject", "participant", "episode", "session"}
 _COUNTERS |= {"run", "repetition", "rep", "group", "condition", "label", "unnamed"}
 _COUNTERS |= {"person", "patient", "animal", "class", "block"}
-_QUALIFIERS = {"s", "sec", "ms", "msec", "gait", "of", "in", "no", "nr", "number", "sub", "stamp"}
-_QUALIFIERS |= {"0", "us", "ns"}
+TIME_UNITS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "ns": 1e-9}
+_QUALIFIERS = {*TIME_UNITS, "gait", "of", "in", "no", "nr", "number", "sub", "stamp"}
+_QUALIFIERS |= {"0"}
 _ACTION = re.compile(r"actions?([ _.\[].*|\d+)?", re.IGNORECASE)
 _EPISODES = [{x} for x in ("episode", "trial", "run", "demo", "demonstration")]
 _NUMBERING = {"id", "idx", "index", "number", "num", "no", "nr"}
@@ -70,8 +71,8 @@ def name_words(name: str) -> set[str]:
 def is_clock(name: str) -> bool:
     """Some recorders call their time X [s]."""
     words = name_words(name) - _QUALIFIERS
-    timed = words == {"x"} and bool(name_words(name) & {"s", "sec", "ms"})
-    return bool(words & _CLOCKS) or words == {"t"} or timed
+    timed = words == {"x"} and bool(name_words(name) & TIME_UNITS.keys())
+    return bool(words & _CLOCKS) or words in ({"t"}, {"second"}) or timed
 
 
 def is_action(name: str) -> bool:

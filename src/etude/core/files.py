@@ -131,6 +131,10 @@ def check_destination(path: Path, kind: str) -> None:
     """A file may replace only one of its own kind."""
     if path.suffix.lower() in TABLE_SUFFIXES:
         raise UsageError(f"A {kind} file is not a {path.suffix} table. Name it *.safetensors.")
+    if path.suffix.lower() == ".onnx":
+        raise UsageError(
+            f"A {kind} file is not ONNX; `etude export` writes that. Name it otherwise."
+        )
     owner = path.resolve().parent
     inside = owner.name in ("inputs", "snapshots")
     if (inside or path.name in _OF_RUNS) and (

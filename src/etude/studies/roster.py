@@ -6,7 +6,7 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from etude.bodies.catalogue import definition_of, stored_task
+from etude.bodies.catalogue import batched_class, stored_task
 from etude.core.errors import BusyError, UsageError
 from etude.core.files import has_suffix, write_bytes
 from etude.core.run import Run
@@ -33,9 +33,10 @@ class Roster:
                         task, None, told="The study names", remedy="allow it with --allow MODULE"
                     )
             self.needs, models = self._needs(modules)
+            own = {task: _files_digest(task) for task in design.tasks}
             for trial in design.trials():
                 self.settings[id(trial)], digest = self.checker.loaded(trial)
-                self.jobs += design.jobs(trial, digest + models)
+                self.jobs += design.jobs(trial, digest + models + own[trial.task])
 
     @contextmanager
     def _at_home(self) -> Iterator[None]:
@@ -67,9 +68,7 @@ class Roster:
                 raise UsageError(f"in files: {pattern!r} is over 200 MB. Name fewer files.")
             found += matches
         parcel = labour.pack(self.home, found)
-        read = (definition_of(x) for x in self.design.tasks if has_suffix(x, ".toml"))
-        models = {f"task {i}": x for i, x in enumerate(read) if isinstance(x, bytes)}
-        return parcel, labour.digest(parcel | models)
+        return parcel, labour.digest(parcel)
 
     def order(self, job: Job) -> labour.Order:
         settings = self.settings[id(job.trial)]
@@ -131,6 +130,12 @@ class Roster:
                 f"{count:>4}/{len(jobs)}  {job.trial.task}, {job.trial.method}, "
                 f"seed {job.seed}: {news}"
             )
+
+
+def _files_digest(task: str) -> str:
+    """Of a task file and its model, so that a change to either starts new runs."""
+    design = getattr(batched_class(task), "design", None) if has_suffix(task, ".toml") else None
+    return labour.digest(design.files) if design else ""
 
 
 def _in_a_study(file: Path, home: Path) -> bool:

@@ -43,7 +43,7 @@ def test_targets_are_those_that_the_motors_can_hold():
     torque = 9.81 * (0.45 * np.cos(shoulder) + 0.1 * np.cos(shoulder + elbow))
     assert 4.95 < np.abs(torque).max() < 5.15
     shoulder, elbow = np.meshgrid(np.linspace(0, 2 * np.pi, 300), np.linspace(0, np.pi * 2 / 3, 99))
-    heavy = np.abs(9.81 * (0.45 * np.cos(shoulder) + 0.1 * np.cos(shoulder + elbow))) > 5.06
+    heavy = np.abs(9.81 * (0.45 * np.cos(shoulder) + 0.1 * np.cos(shoulder + elbow))) > 5.11
     assert space.postures.lost["cannot be held"] == pytest.approx(heavy.mean(), abs=0.02)
 
 

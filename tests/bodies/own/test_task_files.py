@@ -6,7 +6,7 @@ import gymnasium
 import mujoco
 import numpy as np
 import pytest
-from models import REACH, arm, made, written
+from models import REACH, SERVOS, arm, made, written
 from probes import SHARED, broken_and_resumed, command, contents, needs_shared, train
 
 import etude
@@ -143,20 +143,15 @@ def test_a_run_and_its_policy_outlive_their_files():
     assert command("resume", "run", "--steps", 128, "--no-report").wait() == 0
 
 
-def installed(package, file):
-    return Path(find_spec(package).origin).parent / file
-
-
 @pytest.mark.parametrize(
-    "path",
+    ("package", "file"),
     [
-        installed("dm_control", "suite/walker.xml"),
-        installed("myo_sim", "models/legacy/elbow/myoelbow_1dof6muscles.xml"),
+        ("dm_control", "suite/walker.xml"),
+        ("myo_sim", "models/legacy/elbow/myoelbow_1dof6muscles.xml"),
     ],
-    ids=lambda x: x.stem,
 )
-def test_includes_and_meshes_travel_with_a_model(path, monkeypatch):
-    design = design_of(path)
+def test_includes_and_meshes_travel_with_a_model(package, file, monkeypatch):
+    design = design_of(Path(find_spec(package).origin).parent / file)
     monkeypatch.setattr("etude.bodies.own.design._known", [])
     again = design_in(design.archive, "it")
     assert again is not design and again.files == design.files
@@ -232,3 +227,87 @@ def test_check_names_a_problem(model, words):
 def test_mujocos_own_models(name, goal):
     model = (SHARED / f"mjcf/mujoco/{name}.xml").read_text()
     assert etude.check(written(goal, model=model), picture=False)["problems"] == []
+
+
+TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "file"),
+    [
+        ('meshdir="meshes" strippath="true"', "elsewhere/m.obj"),
+        ('meshdir="{here}/meshes"', "m.obj"),
+        ("", "{here}/meshes/m.obj"),
+        ("", "../robot/meshes/m.obj"),
+    ],
+)
+def test_a_model_is_stored_whole_however_it_names_its_meshes(compiler, file, monkeypatch):
+    Path("robot/meshes").mkdir(parents=True)
+    Path("robot/meshes/m.obj").write_text(TETRAHEDRON)
+    more = f'<compiler {compiler}/><asset><mesh name="m" file="{file}"/></asset>'
+    Path("robot/arm.xml").write_text(arm(more=more.format(here=Path("robot").absolute())))
+    design = design_of(Path("robot/arm.xml"))
+    shutil.rmtree("robot")
+    monkeypatch.setattr("etude.bodies.own.design._known", [])
+    assert design_in(design.archive, "it").model.nmeshvert == 4
+    assert not any(str(Path.cwd()).encode() in x for x in design.files.values())
+
+
+def test_a_subclass_does_not_resume_on_an_edited_task():
+    def kind(goal):
+        return type("Mine", (etude.ModelTask,), {"file": written(goal)})
+
+    run = train(kind(REACH), steps=64)
+    with pytest.raises(UsageError, match="another task or model"):
+        etude.resume(run, steps=128, task=kind(REACH + "\ntolerance = 0.5"))
+
+
+def test_a_subclass_keeps_its_targets_and_the_names_of_the_blocks_that_it_leaves():
+    class Odd(etude.ModelTask):
+        file = written(model=arm(SERVOS))
+
+        def start(self, copy, rng):
+            self.qpos[copy] = 0.5
+
+        def observe(self):
+            angles, *others = super().observe()
+            return [np.degrees(angles), *others]
+
+    task = Odd(3)
+    task.reset([1, 2, 3])
+    assert task.observations.names[:3] == ("own.0", "own.1", "cos.shoulder") and task.drive is None
+    assert len(np.unique(task.target, axis=0)) == 3
+
+
+def test_a_servo_that_sums_its_control_begins_at_rest():
+    task = made(
+        model=arm(
+            SERVOS.replace("position", "intvelocity")
+            .replace("/>", ' actrange="-4 4"/>')
+            .replace('"5" act', '"5" ctrlrange="-1 1" act')
+        )
+    )
+    task.reset([1, 2, 3])
+    start = task.qpos.copy()
+    task.step(np.zeros((3, 2)))
+    np.testing.assert_allclose(task.qpos, start, atol=1e-9)
+
+
+def test_a_varied_site_moves_the_point_and_any_inertia_may_move():
+    more = '[vary.tool]\nfield = "site_pos"\nof = "tip"\nscale = 2\n'
+    more += '[vary.centre]\nfield = "body_ipos"\nadd = 0.01'
+    ball = '<body pos="2 0 0"><freejoint/><geom type="sphere"/></body>'
+    task = made(more=more, top='start = "default"', model=arm(world=ball))
+    task.reset([1, 2, 3])
+    assert task.signals(np.zeros((3, 2)))["point"].values[:, 0] == pytest.approx(0.7, abs=1e-3)
+
+
+def test_a_study_reuses_a_task_files_runs_until_its_model_changes():
+    def done(*tasks):
+        settings = "steps = 64\nenvs = 4\nrollout = 16\nevaluations = 1\ntest_episodes = 2"
+        Path("s.toml").write_text(f"tasks = {[*tasks]}\nseeds = 1\n[settings]\n{settings}")
+        return etude.study("s.toml", work=len(tasks) == 1, report=False, quiet=True)["done"]
+
+    assert done(written()) == done(other := written(name="other"), "task.toml") == 1
+    written(model=arm(elbow='range="0 90"'))
+    assert done(other, "task.toml") == 0

@@ -1,13 +1,13 @@
 """Body: what a model says about how it can be moved."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from etude.bodies.engine import column_names, mujoco
-from etude.bodies.own.models import MARKERS, index_of, matching, names_of
-from etude.core.errors import UsageError, unknown
+from etude.bodies.own.models import matching, names_of
+from etude.core.errors import UsageError
 from etude.numerics.arrays import Array
 
 FREE, BALL, SLIDE, HINGE = range(4)
@@ -37,7 +37,10 @@ class Body:
         self.drives = self._drives()
         """A row for each actuator, of those on which it acts."""
         self.driven = self.drives.any(0)
-        self.moved = np.isin(model.dof_treeid, model.dof_treeid[self.driven])
+        linked = self.coupled(
+            np.isin(model.dof_treeid, model.dof_treeid[self.driven]), self.kind != FREE
+        )
+        self.moved = np.isin(model.dof_treeid, model.dof_treeid[linked])
         """Those of the mechanisms that have actuators, and so not of loose objects."""
         loose = (self.kind == FREE) | ((self.kind == SLIDE) & ~self.limited & ~self.driven)
         carried = model.dof_bodyid[loose & self.moved]
@@ -133,6 +136,24 @@ class Body:
         mujoco.mju_sparse2dense(dense, data.actuator_moment, *layout)
         return dense
 
+    def equalities(self) -> tuple[Array, Array]:
+        """The Jacobian of those constraints as `data` now is, and by how much each is broken."""
+        model, data, jacobian = self.model, self.data, self.data.efc_J
+        if data.ne and mujoco.mj_isSparse(model):
+            layout = data.efc_J_rownnz, data.efc_J_rowadr, data.efc_J_colind
+            mujoco.mju_sparse2dense(
+                jacobian := np.zeros((data.nefc, model.nv)), data.efc_J, *layout
+            )
+        return jacobian.ravel()[: data.ne * model.nv].reshape(-1, model.nv), data.efc_pos[: data.ne]
+
+    def coupled(self, dofs: Array, among: Array) -> Array:
+        """With those that equality constraints tie to them, as in a linkage."""
+        self.posed(self.rest)
+        ties, dofs = self.equalities()[0] != 0, dofs.copy()
+        for _ in ties:
+            dofs |= ties[ties[:, dofs].any(1)].any(0) & among
+        return dofs
+
     def forces(self) -> Array:
         """Rows of each actuator's steady force under its lowest control, and under its highest."""
         model, data, found = self.model, self.data, []
@@ -160,41 +181,6 @@ class Body:
         """The degrees of freedom of these hinges and sliders."""
         scalar = np.flatnonzero(self.scalar)
         return scalar[matching([self.names[i] for i in scalar], patterns, "hinge or slider")]
-
-    def point(self, name: str, offset: Sequence[float]) -> "Point":
-        model, kinds = self.model, ("site", "body", "geom")
-        named = {x: [y for y in names_of(model, x) if y not in MARKERS] for x in kinds}
-        if len(offset) != 3:
-            raise UsageError(f"offset must be three numbers, not {[*offset]}.")
-        found = [
-            kind
-            for alike in (str, str.casefold)
-            for kind in kinds
-            if alike(name) in map(alike, named[kind])
-        ]
-        if not found:
-            others = f"Or name a body: {', '.join(named['body'][1:])}; or a geom."
-            error = unknown("site", name, named["site"], others)
-            raise error if name else UsageError(f'there must be a line site = "...". {error}')
-        index = index_of(model, kind := found[0], name)
-        if kind == "body":
-            return Point(f"body {name}", index, np.array(offset))
-        part, turned = getattr(model, kind)(index), np.zeros(3)
-        mujoco.mju_rotVecQuat(turned, np.array(offset), part.quat)
-        return Point(f"{kind} {name}", int(part.bodyid[0]), part.pos + turned)
-
-
-class Point(NamedTuple):
-    """Fixed in one of the model's bodies."""
-
-    name: str
-    part: int
-    offset: Array
-
-    def place(self, data: Any) -> Array:
-        """In an MjData, or in each copy of a batch."""
-        axes = data.xmat[..., self.part, :].reshape(*data.xpos.shape[:-2], 3, 3)
-        return data.xpos[..., self.part, :] + axes @ self.offset
 
 
 def joint_of(model: mujoco.MjModel, i: int) -> int | None:

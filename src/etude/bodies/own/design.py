@@ -1,12 +1,8 @@
 """Design: all that a task file and its model come to. It is worked out once for all copies."""
 
-import io
-import os
-import tempfile
-import zipfile
-import zlib
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,32 +11,33 @@ import numpy as np
 import tomli_w
 
 from etude.bodies.engine import caught_warnings
-from etude.bodies.own import goals
+from etude.bodies.own import goals, packing
 from etude.bodies.own.body import Body
-from etude.bodies.own.keys import Keys, read_keys, within
+from etude.bodies.own.keys import Keys, TopKeys, read_keys, within
 from etude.bodies.own.models import load_model, matching, model_files, names_of
 from etude.bodies.own.postures import find_postures
 from etude.bodies.own.tracking import Track
 from etude.bodies.own.variation import Variation
 from etude.bodies.views import view_of
 from etude.core.errors import UsageError
-from etude.core.files import VERSIONS, check_version, read_toml, reading, require_file
+from etude.core.files import VERSIONS, check_version, read_toml, require_file
 from etude.core.settings import spelled
 from etude.core.task import View
 from etude.numerics.arrays import Array
 
-MAX_BYTES, MAX_HORIZON = 500_000_000, 100_000
-"""Of all the files of a task; and the steps of an episode."""
+MAX_HORIZON = 100_000
 _known: deque["Design"] = deque(maxlen=4)
 
 
 class Design:
-    def __init__(
-        self, keys: Keys, model: Path, motion: Path | None, files: dict[str, bytes]
-    ) -> None:
-        self.keys, self.files, self.model_name, top = keys, files, model.name, keys.top
-        self.model = load_model(model)
+    def __init__(self, keys: Keys, model: Any, motion: Path | None, files: packing.Files) -> None:
+        self.keys, self.model, self.files, top = keys, model, files, keys.top
+        self.model_name = Path(top.model.replace("\\", "/")).name
         self.body = body = Body(self.model, top.actions, top.start)
+        if not body.root and (top.fall_height is not None or top.fall_tilt != TopKeys().fall_tilt):
+            raise UsageError(
+                "the body is fixed, so it cannot fall. Remove fall_tilt and fall_height."
+            )
         with within("goal"):
             self.goal = _goal(body, keys, motion)
         self.variations = []
@@ -106,11 +103,7 @@ class Design:
 
     @cached_property
     def archive(self) -> bytes:
-        """The files as a zip, which is the same for the same files."""
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-            for name, content in self.files.items():
-                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
-        return packed.getvalue()
+        return packing.zipped(self.files)
 
 
 def _goal(body: Body, keys: Keys, motion: Path | None) -> goals.Goal | None:
@@ -132,36 +125,48 @@ def design_of(path: Path) -> Design:
 
 
 def _design(table: Mapping[str, Any], path: Path) -> Design:
+    """The model is compiled from its packed files, so what is stored is what was trained on."""
     table = spelled(table)
     check_version(path, "task", table.get("format", 1))
-    keys = read_keys(table)
-    model, motion = _named(path, keys.top.model), None
-    parts = [Path(os.path.normpath(x.absolute())) for x in model_files(model)]
-    root = os.path.commonpath([x.parent for x in parts])
-    named = {f"model/{x.relative_to(root).as_posix()}": x for x in parts}
-    table = table | {"format": VERSIONS["task"], "model": next(iter(named))}
+    keys, motion, more = read_keys(table), None, {}
     if keys.kind == "track":
         if not keys.goal.file:
             raise UsageError('in [goal], there must be a line such as file = "motion.csv".')
         require_file(motion := _named(path, keys.goal.file), "motion")
-        named[f"motion/{motion.name}"] = motion
-        table["goal"] = spelled(table["goal"]) | {"file": f"motion/{motion.name}"}
-    if (size := sum(x.stat().st_size for x in named.values())) > MAX_BYTES:
-        raise UsageError(
-            f"the model, its meshes and any motion are {size / 1e6:,.0f} MB, and the limit is "
-            f"{MAX_BYTES / 1e6:,.0f}. Use coarser meshes, or fewer rows."
-        )
-    with reading(model, "model", "a MuJoCo"):
-        files = {"task.toml": tomli_w.dumps(table).encode()}
-        files |= {name: file.read_bytes() for name, file in named.items()}
-    return _remembered(files) or _remember(Design(keys, model, motion, files))
+        packing.require_room([motion])
+        more = {f"motion/{motion.name}": motion.read_bytes()}
+        table["goal"] = spelled(table["goal"]) | {"file": next(iter(more))}
+    parts = model_files(original := _named(path, keys.top.model))
+    for above in range(4):  # a path may lead out of the model's folder, and back in
+        files = packing.packed(parts, above)
+        table |= {"format": VERSIONS["task"], "model": next(iter(files))}
+        files = {"task.toml": tomli_w.dumps(table).encode()} | files | more
+        if known := _remembered(files):
+            return known
+        model = None
+        with suppress(UsageError), packing.laid_out(files) as folder:
+            model = _compiled(folder, table["model"], keys)
+        if model:
+            return _remember(Design(keys, model, motion, files))
+        if not above:
+            load_model(original, bool(keys.vary))  # it explains any fault of the model's own
+    raise UsageError(
+        f"{original} names files in a way that etude cannot copy into a run. Name them by paths "
+        "from the model's own folder."
+    )
+
+
+def _compiled(folder: Path, model: str, keys: Keys) -> Any:
+    if not all(x.is_relative_to(folder) for x in model_files(folder / model)):
+        raise UsageError("the stored model names files that are not stored with it.")
+    return load_model(folder / model, bool(keys.vary))
 
 
 def _named(path: Path, name: str) -> Path:
     return path.parent / Path(name.replace("\\", "/")).expanduser()
 
 
-def _remembered(files: Mapping[str, bytes]) -> Design | None:
+def _remembered(files: packing.Files) -> Design | None:
     return next((x for x in _known if x.files == files), None)
 
 
@@ -170,22 +175,13 @@ def _remember(design: Design) -> Design:
     return design
 
 
-def unpacked(archive: bytes, origin: str) -> dict[str, bytes]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(archive)) as packed:
-            if sum(x.file_size for x in packed.infolist()) > 2 * MAX_BYTES:
-                raise zipfile.BadZipFile("it is too large")
-            return {name: packed.read(name) for name in packed.namelist()}
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise UsageError(
-            f"The stored files of {origin} are damaged ({error}). Name its task file with --task."
-        ) from error
-
-
 def design_in(archive: bytes, origin: str) -> Design:
     """From `Design.archive`."""
-    if known := _remembered(unpacked(archive, origin)):
+    if known := _remembered(files := packing.unzipped(archive, origin)):
         return known
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as packed:
-        packed.extractall(folder)
-        return design_of(Path(folder, "task.toml"))
+    with packing.laid_out(files) as folder, caught_warnings():
+        table = read_toml(folder / "task.toml", "task")
+        check_version(Path(origin), "task", table.get("format"))
+        keys = read_keys(table)
+        motion = folder / "motion" / Path(keys.goal.file).name if keys.kind == "track" else None
+        return _remember(Design(keys, _compiled(folder, keys.top.model, keys), motion, files))

@@ -9,7 +9,7 @@ import numpy as np
 
 from etude.bodies.own.body import HINGE, Body
 from etude.bodies.own.keys import PoseKeys, ReachKeys, VelocityKeys, require_range
-from etude.bodies.own.models import index_of, names_of
+from etude.bodies.own.models import find_point, index_of, names_of
 from etude.bodies.own.pace import crossing_times, timing
 from etude.bodies.own.spaces import JointSpace, PointSpace, Space
 from etude.core.errors import UsageError
@@ -37,8 +37,11 @@ class Goal(ABC):
     notes: tuple[str, ...] = ()
 
     @abstractmethod
-    def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:
-        """Draw a copy's target."""
+    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
+        """A target."""
+
+    def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:  # noqa: B027
+        """Put a copy where its target would have it begin."""
 
     @abstractmethod
     def observe(self, task: "ModelTask") -> list[Array]: ...
@@ -86,8 +89,8 @@ class Arrive(Goal):
     def targets(self) -> Array:
         return self.space.places if self.fixed is None else self.fixed[None]
 
-    def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:
-        task.target[copy] = self.targets[rng.integers(len(self.targets))]
+    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
+        return self.targets[rng.integers(len(self.targets))]
 
     def observe(self, task: "ModelTask") -> list[Array]:
         return self.space.observe(task, task.target)
@@ -105,7 +108,7 @@ class Arrive(Goal):
 
 
 def reach(body: Body, keys: ReachKeys) -> Arrive:
-    return Arrive(PointSpace(body, body.point(keys.site, keys.offset), keys.tolerance))
+    return Arrive(PointSpace(body, find_point(body.model, keys.site, keys.offset), keys.tolerance))
 
 
 def pose(body: Body, keys: PoseKeys) -> Arrive:
@@ -176,8 +179,8 @@ class Velocity(Goal):
             return task.qpos[:, self.address]
         return task.batch.subtree_com[:, self.part] @ self.direction
 
-    def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:
-        task.target[copy] = rng.uniform(task.parameters["speed_min"], task.parameters["speed_max"])
+    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
+        return rng.uniform(task.parameters["speed_min"], task.parameters["speed_max"])
 
     def begun(self, task: "ModelTask", copies: Array) -> None:
         task.tally[copies, 0] = self._distance(task)[copies]

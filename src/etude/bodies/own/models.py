@@ -1,16 +1,19 @@
 """Loading a user's MJCF, and finding its parts by name."""
 
 import fnmatch
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from etude.bodies.engine import caught_warnings, mujoco
 from etude.core.errors import UsageError, unknown
 from etude.core.files import require_file
+from etude.numerics.arrays import Array
 
 MARKERS = {"etude.point": (0.15, 0.35, 0.9, 1), "etude.target": (0.1, 0.7, 0.3, 0.6)}
 """Sites that are added to every model, to show a goal in pictures, and their colours."""
@@ -34,14 +37,22 @@ def model_files(path: Path) -> list[Path]:
     """The model's own file, and all that it includes or names."""
     require_file(path, "model")
     with _explained(path):
-        mujoco.MjSpec.from_file(str(path))
-        named = map(Path, mujoco.mju_getXMLDependencies(str(path)))
-    return [path, *sorted(x for x in named if x.is_file())]
+        mujoco.MjSpec.from_file(str(path.absolute()))
+        named = [
+            path.absolute(),
+            *sorted(map(Path, mujoco.mju_getXMLDependencies(str(path.absolute())))),
+        ]
+    # Under `strippath` a file lies above where it is named.
+    places = ([x, *(folder / x.name for folder in x.parents)] for x in named)
+    found = (next(filter(Path.is_file, x), None) for x in places)
+    return list(dict.fromkeys(Path(os.path.normpath(x)) for x in found if x))
 
 
-def load_model(path: Path) -> mujoco.MjModel:
+def load_model(path: Path, varied: bool) -> mujoco.MjModel:
     with _explained(path):
-        spec = mujoco.MjSpec.from_file(str(path))
+        spec = mujoco.MjSpec.from_file(str(path.absolute()))
+        for body in spec.bodies[1:] if varied else ():  # or its inertia could not be moved
+            body.simple = False
         spec.compiler.fusestatic = False
         for name, colour in MARKERS.items():
             spec.worldbody.add_site(name=name, size=[1e-6] * 3, rgba=colour, group=0)
@@ -109,3 +120,42 @@ def index_of(model: mujoco.MjModel, kind: str, name: str) -> int:
     if len(found) > 1:
         raise UsageError(f"{name!r} fits more than one {kind}. Give the exact name.")
     return found[0]
+
+
+class Point(NamedTuple):
+    """Fixed in a site, a body or a geom."""
+
+    name: str
+    kind: str
+    number: int
+    part: int
+    """The body that carries it."""
+    offset: Array
+
+    def place(self, data: Any) -> Array:
+        """In an MjData, or in each copy of a batch."""
+        prefix = "" if self.kind == "body" else f"{self.kind}_"
+        place = getattr(data, f"{prefix}xpos")[..., self.number, :]
+        if not self.offset.any():
+            return place.copy()
+        axes = getattr(data, f"{prefix}xmat")[..., self.number, :]
+        return place + axes.reshape(*place.shape, 3) @ self.offset
+
+
+def find_point(model: mujoco.MjModel, name: str, offset: Sequence[float] = (0, 0, 0)) -> Point:
+    """A site of that name, or else a body or a geom."""
+    named = {
+        x: [y for y in names_of(model, x) if y not in MARKERS] for x in ("site", "body", "geom")
+    }
+    if len(offset) != 3:
+        raise UsageError(f"offset must be three numbers, not {[*offset]}.")
+    found = [
+        k for alike in (str, str.casefold) for k in named if alike(name) in map(alike, named[k])
+    ]
+    if not found:
+        others = f"Or name a body: {', '.join(named['body'][1:])}; or a geom."
+        error = unknown("site", name, named["site"], others)
+        raise error if name else UsageError(f'there must be a line site = "...". {error}')
+    number = index_of(model, kind := found[0], name)
+    part = number if kind == "body" else int(getattr(model, f"{kind}_bodyid")[number])
+    return Point(f"{kind} {name}", kind, number, part, np.array(offset, float))

@@ -70,7 +70,7 @@ def _search(body: Body, dofs: Array) -> Postures:
             f"the slider {body.names[i]!r} has no range, so there is no end to what can be "
             "reached. Give it one in the model."
         )
-    rng, dofs = np.random.default_rng(0), _coupled(body, dofs)
+    rng, dofs = np.random.default_rng(0), body.coupled(dofs, ~body.floating)
     first = [_statics(body, dofs, _drawn(body, dofs, rng)) for _ in range(256)]
     pairs = Counter(pair for x in first for pair in x.touching)
     built_in = {pair for pair, count in pairs.items() if count > 0.9 * len(first)}
@@ -113,25 +113,6 @@ def _can_leave(body: Body, dofs: Array, found: _Statics) -> bool:
     return bool(spare[(body.driven & body.limited & body.scalar)[dofs]].all())
 
 
-def _coupled(body: Body, dofs: Array) -> Array:
-    """With those that equality constraints tie to them, as in a linkage."""
-    body.posed(body.rest)
-    ties, dofs = _equalities(body)[0] != 0, dofs.copy()
-    for _ in ties:
-        dofs |= ties[ties[:, dofs].any(1)].any(0) & ~body.floating
-    return dofs
-
-
-def _equalities(body: Body) -> tuple[Array, Array]:
-    """Their Jacobian, and by how much each is broken."""
-    model, data = body.model, body.data
-    jacobian = data.efc_J
-    if data.ne and mujoco.mj_isSparse(model):
-        layout = data.efc_J_rownnz, data.efc_J_rowadr, data.efc_J_colind
-        mujoco.mju_sparse2dense(jacobian := np.zeros((data.nefc, model.nv)), data.efc_J, *layout)
-    return jacobian.ravel()[: data.ne * model.nv].reshape(-1, model.nv), data.efc_pos[: data.ne]
-
-
 def _drawn(body: Body, dofs: Array, rng: np.random.Generator) -> Array:
     qpos, scalar = body.rest.copy(), dofs & body.scalar
     low, high = body.low[scalar], body.high[scalar]
@@ -149,7 +130,7 @@ def _statics(body: Body, dofs: Array, qpos: Array) -> _Statics:
     free, whole = np.eye(dofs.sum()), True
     if data.ne:
         whole = _close_loops(body, dofs)
-        ties = _equalities(body)[0][:, dofs]
+        ties = body.equalities()[0][:, dofs]
         free -= np.linalg.pinv(ties, 1e-6) @ ties  # the constraints bear any load along them
     mujoco.mj_fwdVelocity(model, data)
     low, high = body.forces()
@@ -172,7 +153,7 @@ def _close_loops(body: Body, dofs: Array) -> bool:
     ]
     give = np.where(np.isin(model.dof_jntid, tied), 1e3, 1.0)[dofs]
     for _ in range(20):
-        jacobian, error = _equalities(body)
+        jacobian, error = body.equalities()
         ours = jacobian[:, dofs].any(1)
         if np.abs(error[ours]).max(initial=0) < 1e-6:
             scalar = dofs & body.scalar & body.limited

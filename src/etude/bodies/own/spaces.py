@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from etude.bodies.engine import mujoco
-from etude.bodies.own.body import HINGE, Body, Point
+from etude.bodies.own.body import HINGE, Body
+from etude.bodies.own.models import Point
 from etude.bodies.own.postures import Postures, find_postures
 from etude.core.errors import UsageError
 from etude.numerics.arrays import Array

@@ -1,6 +1,7 @@
 """ModelTask: a user's model as a task."""
 
 import inspect
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +77,10 @@ class ModelTask(MujocoTask):
         self.draws = {x: np.zeros((copies, len(x.parts))) for x in design.variations}
         self.state |= {f"drawn.{x.name}": rows for x, rows in self.draws.items()}
         self.drawn = tuple(f"drawn.{x.name}" for x in self.draws)
+        last = self.model.actuator_actadr + self.model.actuator_actnum - 1
+        kinds = enumerate(self.body.actuators)
+        self._servos = [(i, last[i]) for i, x in kinds if x == "position servo" and last[i] >= 0]
+        self._lengths = self.batch.bind("actuator_length")
         self._choose_observations()
 
     def load_model(self) -> mujoco.MjModel:
@@ -114,26 +119,43 @@ class ModelTask(MujocoTask):
 
     @cached_property
     def observations(self) -> Observations:  # type: ignore[override]
-        """A batch keeps a field up to date only once it has been asked for, so ask for all now."""
+        """A batch keeps a field up to date only once it has been asked for, so ask for all now.
+        A block that a subclass leaves as it is keeps its names."""
+        rng, kept = np.random.default_rng(0), {name: x.copy() for name, x in self.state.items()}
+        for array in (self.qpos, self.qvel, self.act, self.target, self.tally):
+            array += rng.uniform(0.01, 0.02, array.shape)  # so that no two blocks are alike
         with np.errstate(all="ignore"):
-            if self.goal:
-                self.goal.begun(self, np.arange(0))
-            blocks, idle = self.observe(), np.zeros((self.copies, self.model.nu))
-            judged = {"reward": self.reward(idle), "terminated": self.terminated()}
-            for name, values in (judged | {"score": self.score()}).items():
-                if np.shape(values) != (self.copies,):
-                    raise UsageError(
-                        f"{name} must give an array with a number for each copy, of shape "
-                        f"({self.copies},), and gave shape {np.shape(values)}."
-                    )
-            if not isinstance(blocks, list) or any(np.ndim(x) != 2 for x in blocks):
-                raise UsageError("observe must give a list of arrays of shape (copies, columns).")
-            usual, rows = np.hstack(ModelTask.observe(self)), np.hstack(blocks)
+            self._rehearse()
+            self.batch.forward()
+            usual, blocks = ModelTask.observe(self), self.observe()
+            labels = np.split(self._names, np.cumsum([x.shape[1] for x in usual]))
+            names, extra = list[str](), (f"own.{i}" for i in itertools.count())
+            for block in blocks:
+                same = [x for x, y in zip(labels, usual, strict=False) if np.array_equal(block, y)]
+                new = same and not set(same[0]) & set(names)
+                names += same[0].tolist() if new else itertools.islice(extra, block.shape[1])
+        for name, array in self.state.items():
+            array[...] = kept[name]
         self.batch.forward()
-        width = rows.shape[1] - len(self.privileged)
-        kept = np.array_equal(rows[:, : usual.shape[1]], usual, equal_nan=True)
-        names = self._names if kept else []
-        return Observations.vector(names + [f"own.{i}" for i in range(width - len(names))])
+        return Observations.vector(names[: len(names) - len(self.privileged)])
+
+    def _rehearse(self) -> None:
+        if self.goal:
+            self.goal.begun(self, np.arange(0))
+        blocks, idle = self.observe(), np.zeros((self.copies, self.model.nu))
+        judged = {
+            "reward": self.reward(idle),
+            "terminated": self.terminated(),
+            "score": self.score(),
+        }
+        for name, values in judged.items():
+            if np.shape(values) != (self.copies,):
+                raise UsageError(
+                    f"{name} must give an array with a number for each copy, of shape "
+                    f"({self.copies},), and gave shape {np.shape(values)}."
+                )
+        if not isinstance(blocks, list) or any(np.ndim(x) != 2 for x in blocks):
+            raise UsageError("observe must give a list of arrays of shape (copies, columns).")
 
     @cached_property
     def drive(self) -> Stage | None:  # type: ignore[override]
@@ -149,12 +171,24 @@ class ModelTask(MujocoTask):
         if self.draws:
             vary(self.batch, self.draws, copies)
         self.tally[copies] = 0
+        if goal := self.goal:
+            for copy in copies:
+                self.target[copy] = goal.draw(self, self.generators[copy])
         super().begin(copies)
+        self._aim_servos(copies)
         if self.goal:
             self.goal.begun(self, copies)
 
+    def _aim_servos(self, copies: Array) -> None:
+        """One that filters or sums its control would otherwise begin by pulling toward 0."""
+        for i, place in self._servos:
+            actuator, unset = self.model.actuator(i), copies[self.act[copies, place] == 0]
+            self.act[unset, place] = (
+                self._lengths[unset, i] * -actuator.biasprm[1] / actuator.gainprm[0]
+            )
+
     def start(self, copy: int, rng: np.random.Generator) -> None:
-        """Write one copy's starting state, and draw its target."""
+        """Write one copy's starting state. Its target has been drawn."""
         body, model, starts = self.body, self.model, self.design.starts
         if starts is not None:
             self.qpos[copy] = starts[rng.integers(len(starts))]
@@ -166,6 +200,9 @@ class ModelTask(MujocoTask):
             if body.keyframe is not None:
                 self.qvel[copy] = model.key_qvel[body.keyframe]
                 self.act[copy] = model.key_act[body.keyframe]
+        for field, key in (("mocap_pos", model.key_mpos), ("mocap_quat", model.key_mquat)):
+            if body.keyframe is not None and model.nmocap:
+                self.batch.bind(field)[copy].flat = key[body.keyframe]
         if self.goal:
             self.goal.start(self, copy, rng)
 
@@ -256,6 +293,14 @@ class ModelTask(MujocoTask):
                 shown.setdefault(field, getattr(self.model, field).copy())[markers] = values
             shown["site_sameframe"] = 0 * self.model.site_sameframe
         return shown
+
+
+def rewarded(kind: Any) -> Any:
+    """The class; or for a model without a goal, one that earns nothing but can be moved."""
+    if not hasattr(kind, "design") or kind.design.goal or kind.reward is not ModelTask.reward:
+        return kind
+    members = {"reward": lambda self, _: np.zeros(self.copies), "definition": kind.definition}
+    return type("Idle", (kind,), members)
 
 
 def task_of(design: Design, name: str) -> type[ModelTask]:

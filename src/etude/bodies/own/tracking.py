@@ -8,6 +8,7 @@ import numpy as np
 from etude.bodies.own.body import Body
 from etude.bodies.own.goals import Goal
 from etude.bodies.own.keys import TrackKeys
+from etude.bodies.own.models import find_point
 from etude.bodies.own.spaces import JointSpace, PointSpace, Space
 from etude.core.columns import keeps_books
 from etude.core.errors import UsageError
@@ -34,10 +35,14 @@ class Track(Goal):
     def __init__(self, body: Body, keys: TrackKeys, path: Path) -> None:
         from etude.core.tables import Table
 
+        if keys.degrees if keys.site else any(keys.offset):
+            raise UsageError("degrees is for joints, and offset for a site. Remove the other.")
         self.file, table = path.name, Table(path)
         table.refuse_summary()
         if keys.site:
-            self.space = PointSpace(body, body.point(keys.site, keys.offset), keys.tolerance)
+            self.space = PointSpace(
+                body, find_point(body.model, keys.site, keys.offset), keys.tolerance
+            )
             columns = self._axes(table, keys.site)
             self.motion = self._points(table, columns)
         else:
@@ -83,7 +88,9 @@ class Track(Goal):
         motion = np.tile(places.mean(0), (len(table.values), 1))
         for k, axis in enumerate("xyz"):
             if axis in columns or np.ptp(places[:, k]) > tolerance:
-                motion[:, k] = table.numbers([columns.get(axis) or table.find(axis)])[:, 0]
+                motion[:, k] = table.numbers(
+                    [columns[axis] if axis in columns else table.find(axis)]
+                )[:, 0]
         some = np.arange(0, len(motion), 1 + len(motion) // 500)
         gaps = np.linalg.norm(motion[some, None] - places, axis=-1).min(1)
         if gaps.max() > 0.15 * np.linalg.norm(np.ptp(places, axis=0)) and not self.space.body.root:
@@ -103,9 +110,11 @@ class Track(Goal):
     def aim(self, task: "ModelTask") -> Array:
         return self._at(self._now(task))
 
+    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
+        return rng.uniform(0, max(0, self.time[-1] - task.horizon * task.dt))
+
     def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:
-        time = rng.uniform(0, max(0, self.time[-1] - task.horizon * task.dt))
-        task.target[copy], (first, second) = time, self._at(time + np.array([0, task.dt]))
+        first, second = self._at(task.target[copy] + [0, task.dt])
         if task.design.keys.top.start is not None:
             return
         if isinstance(space := self.space, JointSpace):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from etude.bodies.engine import Batch, mujoco
+from etude.bodies.engine import Batch, SimulationError, mujoco
 from etude.bodies.own.keys import VaryKeys
 from etude.bodies.own.models import MARKERS, matching, names_of
 from etude.core.errors import UsageError, unknown
@@ -82,7 +82,13 @@ def vary(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) -> None:
         variation.apply(values, rows[copies])
     for field, rows in values.items():
         batch.expand(field)[copies] = rows
-    batch.set_const(copies)
+    try:
+        batch.set_const(copies)
+    except SimulationError as error:
+        raise UsageError(
+            f"MuJoCo rejects the values drawn for {', '.join(values)}: "
+            f"{batch.error(int(error.ids[0]))}. Narrow their ranges."
+        ) from error
 
 
 def _values(model: mujoco.MjModel, field: str) -> Array:
@@ -108,4 +114,6 @@ def _parts(model: mujoco.MjModel, owner: str | None, keys: VaryKeys) -> list[int
         return [0]
     names = names_of(model, owner)
     found = matching(names, keys.of or ["*"], owner)
-    return [i for i in found if names[i] not in MARKERS and (owner, i) != ("body", 0)]
+    if not (found := [i for i in found if names[i] not in MARKERS and (owner, i) != ("body", 0)]):
+        raise UsageError(f"there is no {owner} there that can vary. Name another in `of`.")
+    return found

@@ -141,6 +141,7 @@ class AgentSettings(RunSettings):
             (not self.projection, ("projection_weights",), "there is no projection file"),
             (not (self.projection or self.bottleneck), ("projection_after",), "there is none"),
             (not self.expert, ("imitation", "guidance", "lead"), "there is no expert"),
+            (not self.imitation, ("lead",), "nothing is imitated"),
         )
         return {name: reason for holds, names, reason in rules if holds for name in names}
 
