@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import hypothesis
@@ -7,7 +8,8 @@ import pytest
 import etude
 
 # Most tests are tiny runs, whose time goes on compiling. XLA's older emitters do that faster.
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+if version("jax").startswith("0.10."):  # later ones refuse the flag
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None

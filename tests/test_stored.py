@@ -33,6 +33,16 @@ def test_a_stored_run_resumes_and_reports(folder):
     assert run.report_file.exists()
 
 
+def test_a_stored_task_file_plays_the_episode_that_it_did():
+    then, now = (
+        etude.load(STORED / "1/own/recording.safetensors"),
+        etude.record(STORED / "1/own", episodes=1),
+    )
+    assert (now.dt, now.names) == (then.dt, then.names)
+    np.testing.assert_allclose(now["observation"], then["observation"], atol=1e-4)
+    assert etude.load(STORED / "1/own/recording.csv").names == then.names
+
+
 def test_a_stored_chain_resumes_on_its_own_layout():
     shutil.copytree(STORED / "1/chain", "run")
     before = etude.Run("run").result

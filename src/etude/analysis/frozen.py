@@ -19,7 +19,6 @@ from etude.numerics.statistics import Moments
 
 VALUE_WEIGHT = 0.5
 """Of the value loss in the total, as in Stable-Baselines3. etude's PPO never adds the two."""
-LOSSES = ("policy", "value", "total")
 BLOCKS = 4
 """Independent blocks of experience that are gathered side by side."""
 _FOR_GOOD = 10**15

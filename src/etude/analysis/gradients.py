@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from etude.analysis.frozen import LOSSES, VALUE_WEIGHT, Block, Frozen
+from etude.analysis.frozen import VALUE_WEIGHT, Block, Frozen
+from etude.analysis.losses import LOSSES
 from etude.numerics.arrays import Array
 from etude.numerics.statistics import mean_interval
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from etude.api.showing import FLAT
 from etude.api.sitting import Sitting
-from etude.bodies.catalogue import TaskSource, make_player, refuse_shared
+from etude.bodies.catalogue import TaskSource
 from etude.bodies.pinball import Pinball
 from etude.core.driver import Driver
 from etude.core.errors import TrainingError
@@ -57,10 +57,8 @@ class Chain(Sitting):
         from etude.methods.skills.sources import from_recording
 
         settings, recording = self.plan.settings, self.materials.demonstrations
-        task = stack.enter_context(make_player(self.source, 1, settings.parameters))
-        episodes = settings.eval_episodes
-        other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
-        refuse_shared(task, other)
+        task, other = self.players(stack, episodes := settings.eval_episodes)
+        assert other
         judge = PinballJudge if isinstance(other, Pinball) else GoalJudge
         self.judge = judge(other, settings.seed, episodes, settings.test_episodes)
         takes = from_recording(recording, "the demonstrations") if recording else None

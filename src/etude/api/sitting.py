@@ -10,7 +10,14 @@ from typing import Any
 from etude.api.configuration import Plan
 from etude.api.materials import Gathered, require_same
 from etude.api.showing import write_report
-from etude.bodies.catalogue import TaskSource, batched_class, definition_of, run_task
+from etude.bodies.catalogue import (
+    TaskSource,
+    batched_class,
+    definition_of,
+    make_player,
+    refuse_shared,
+    run_task,
+)
 from etude.bodies.engine import caught_warnings
 from etude.core.board import require_tensorboard
 from etude.core.driver import Driver
@@ -20,6 +27,7 @@ from etude.core.judge import Examiner, Unexamined
 from etude.core.policy import TASK_COPY
 from etude.core.run import Run
 from etude.core.settings import PYTHON
+from etude.core.task import Task
 from etude.core.threads import thread_budget
 from etude.reports.progress import Progress
 
@@ -63,6 +71,15 @@ class Sitting(ABC):
     def account(self, run: Run, driver: Driver) -> dict[str, Any]:
         """The method's own entries in result.json. It may write files of its own too."""
 
+    def players(self, stack: ExitStack, episodes: int) -> tuple[Task, Task | None]:
+        """One copy of the task to learn on; and another task for so many episodes, if any."""
+        parameters = self.plan.settings.parameters
+        made = [
+            stack.enter_context(make_player(self.source, n, parameters)) for n in (1, episodes) if n
+        ]
+        refuse_shared(*made)
+        return made[0], made[1] if episodes else None
+
     def function(self, name: str) -> Any:
         """The one that this setting names."""
         if name not in self.objects:
@@ -94,17 +111,11 @@ class Sitting(ABC):
 
         A subclass's goes by another name, as those files alone do not rebuild it.
         """
-        from etude.bodies.own.packing import unzipped
-
         design = getattr(batched_class(self.source), "design", None)
         copies = [run.path / TASK_COPY, run.path / _SUBCLASS_COPY]
         own = copies[not definition_of(self.source)]
         for copy in filter(Path.is_file, copies):
-            same = (
-                design
-                and copy == own
-                and unzipped(copy.read_bytes(), str(run.path)) == design.files
-            )
+            same = design and copy == own and design.has_files_of(copy.read_bytes(), str(run.path))
             self._require_same_task(run, "task or model", bool(same))
         return own, design
 

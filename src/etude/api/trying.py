@@ -9,7 +9,6 @@ import numpy as np
 from etude.api.configuration import Plan
 from etude.api.playing import load
 from etude.api.sitting import Sitting
-from etude.bodies.catalogue import make_player, refuse_shared
 from etude.bodies.rig import Rig
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
@@ -37,15 +36,13 @@ _FOR_SIMULATORS = {
 class Trials(Sitting):
     def set_up(self, stack: ExitStack) -> None:
         settings = self.plan.settings
-        task = stack.enter_context(make_player(self.source, 1, settings.parameters))
+        task, other = self.players(stack, episodes := settings.eval_episodes)
         if task.copies > 1:
             raise UsageError("PILCO runs one trial at a time. Give a single environment.")
         narrow = settings.hide, self.materials.actions
         self.make_learner(Narrowed(task, *narrow) if any(narrow) else task)
         self.plan.refuse_idle(self.given, self.discrete)
-        if episodes := settings.eval_episodes:
-            other = stack.enter_context(make_player(self.source, episodes, settings.parameters))
-            refuse_shared(task, other)
+        if other:
             self.judge = Judge(
                 other, settings.seed, episodes, settings.test_episodes, chooses=False
             )

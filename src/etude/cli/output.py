@@ -7,8 +7,9 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from etude.analysis.losses import LOSSES
 from etude.core.errors import few
-from etude.reports.numbers import LOSSES, cosine, estimate, rounded, share, span
+from etude.reports.numbers import cosine, estimate, rounded, share, span
 
 _MOST = 20
 """Episodes, and segments of each, that are printed."""

@@ -10,7 +10,6 @@ import numpy as np
 from etude.numerics.arrays import Array, Namespace, Weights
 
 JOINTS, MUSCLES = 23, 39
-OBSERVATIONS = JOINTS + 24 + MUSCLES
 MEMORY = JOINTS + 2
 """The last joint angles, and the last target's direction as a cosine and a sine."""
 PAIR_FEATURES = (

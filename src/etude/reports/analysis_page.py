@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from etude.analysis.losses import LOSSES
 from etude.reports.drawing import colour, grid_of
 from etude.reports.markup import figure, key, note, page, table
-from etude.reports.numbers import LOSSES, cosine, rounded, share
+from etude.reports.numbers import cosine, rounded, share
 
 Row = Mapping[str, Any]
 

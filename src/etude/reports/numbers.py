@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-LOSSES = ("policy", "value", "total")
-"""Those whose gradients an analysis measures."""
-
 
 def estimate(result: Mapping[str, Any], name: str) -> str:
     """A mean and its interval, such as `0.95 (0.93 to 0.97)`; nothing if it was not measured."""

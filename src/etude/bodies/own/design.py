@@ -1,5 +1,6 @@
 """Design: all that a task file and its model come to. It is worked out once for all copies."""
 
+import json
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,17 +21,20 @@ from etude.bodies.own.tracking import Track
 from etude.bodies.own.variation import Variation
 from etude.bodies.views import view_of
 from etude.core.errors import UsageError
-from etude.core.files import VERSIONS, check_version, read_toml, require_file
-from etude.core.settings import spelled
+from etude.core.files import VERSIONS, check_version, read_toml, reading, require_file
+from etude.core.settings import checked, spelled
 from etude.core.task import View
 from etude.numerics.arrays import Array
 
-MAX_HORIZON = 100_000
+MAX_HORIZON, _TIMING = 100_000, "timing.json"
 _known: deque["Design"] = deque(maxlen=4)
 
 
 class Design:
-    def __init__(self, keys: Keys, model: Any, motion: Path | None, files: packing.Files) -> None:
+    def __init__(
+        self, keys: Keys, model: Any, motion: Path | None, files: packing.Files, timing: Any = None
+    ) -> None:
+        """`timing` is that of a stored task, which must stay as its policy knew it."""
         self.keys, self.model, self.files, top = keys, model, files, keys.top
         self.model_name = Path(top.model.replace("\\", "/")).name
         self.body = body = Body(self.model, top.actions, top.start)
@@ -50,7 +54,8 @@ class Design:
                 raise UsageError(f"the goal has a {variation.name}. Call that [vary] another name.")
             self.declared |= variation.declared
         self.sensors = matching(names_of(self.model, "sensor"), top.sensors, "sensor")
-        self.substeps, self.horizon = self._timing()
+        resolved: tuple[int, int] = timing or self._timing()
+        self.substeps, self.horizon = resolved
         self.dt = self.substeps * self.model.opt.timestep
         self.starts = self._starts()
 
@@ -103,7 +108,12 @@ class Design:
 
     @cached_property
     def archive(self) -> bytes:
-        return packing.zipped(self.files)
+        timing = json.dumps([self.substeps, self.horizon]).encode()
+        return packing.zipped(self.files | {_TIMING: timing})
+
+    def has_files_of(self, archive: bytes, origin: str) -> bool:
+        stored = packing.unzipped(archive, origin)
+        return self.files == {name: x for name, x in stored.items() if name != _TIMING}
 
 
 def _goal(body: Body, keys: Keys, motion: Path | None) -> goals.Goal | None:
@@ -177,11 +187,17 @@ def _remember(design: Design) -> Design:
 
 def design_in(archive: bytes, origin: str) -> Design:
     """From `Design.archive`."""
-    if known := _remembered(files := packing.unzipped(archive, origin)):
+    files = packing.unzipped(archive, origin)
+    with reading(Path(origin), "task"):
+        substeps, horizon = (
+            checked("timing", x, int, 1, 10**6) for x in json.loads(files.pop(_TIMING))
+        )
+    if (known := _remembered(files)) and (known.substeps, known.horizon) == (substeps, horizon):
         return known
     with packing.laid_out(files) as folder, caught_warnings():
         table = read_toml(folder / "task.toml", "task")
         check_version(Path(origin), "task", table.get("format"))
         keys = read_keys(table)
         motion = folder / "motion" / Path(keys.goal.file).name if keys.kind == "track" else None
-        return _remember(Design(keys, _compiled(folder, keys.top.model, keys), motion, files))
+        model = _compiled(folder, keys.top.model, keys)
+        return _remember(Design(keys, model, motion, files, (substeps, horizon)))

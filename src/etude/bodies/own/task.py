@@ -1,8 +1,7 @@
 """ModelTask: a user's model as a task."""
 
 import inspect
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,10 +10,10 @@ import numpy as np
 
 from etude.bodies.engine import mujoco
 from etude.bodies.own.advice import recommended_for
-from etude.bodies.own.body import FREE, HINGE, SLIDE
 from etude.bodies.own.design import Design, design_of
 from etude.bodies.own.drive import drive_for
 from etude.bodies.own.models import MARKERS
+from etude.bodies.own.senses import Senses
 from etude.bodies.own.spaces import PointSpace
 from etude.bodies.own.variation import vary
 from etude.bodies.physics import MujocoTask
@@ -68,7 +67,7 @@ class ModelTask(MujocoTask):
             )
         self.goal, self.body, self.name = design.goal, design.body, type(self).__name__
         if design.sensors or not self.definition:  # a subclass may read any of them
-            self.refresh_stage = max(1, design.model.sensor_needstage.max(initial=2))
+            self.refresh_stage = design.model.sensor_needstage.max(initial=2)
         self.persistent = bool(design.model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
         super().__init__(copies, threads)
         self.act = self.batch.bind("act")
@@ -81,7 +80,7 @@ class ModelTask(MujocoTask):
         kinds = enumerate(self.body.actuators)
         self._servos = [(i, last[i]) for i, x in kinds if x == "position servo" and last[i] >= 0]
         self._lengths = self.batch.bind("actuator_length")
-        self._choose_observations()
+        self.senses = Senses(self)
 
     def load_model(self) -> mujoco.MjModel:
         return self.design.model
@@ -90,50 +89,16 @@ class ModelTask(MujocoTask):
         low, high = self.body.action_range
         return low, high
 
-    def excitation(self, action: Array) -> Array:
-        return (self.actions.scaled(action) + 1) / 2
-
-    def _choose_observations(self) -> None:
-        """An endless hinge shows no angle, and a travelling body no place on the floor."""
-        model, body, positions = self.model, self.body, self.names("qpos")
-        wide = (body.kind == HINGE) & (body.high - body.low > np.pi + 0.01)
-        self._angles, unseen = body.address[wide], [*body.address[body.turns]]
-        if self.design.keys.kind == "velocity":
-            level = np.abs(model.jnt_axis[model.dof_jntid, 2]) < 0.5
-            unseen += [
-                *body.address[np.isinf(body.high) & body.moved & level & (body.kind == SLIDE)]
-            ]
-            free = body.address[body.floating & (body.kind == FREE)]
-            unseen += [*free, *free + 1]
-        self._seen = np.setdiff1d(np.arange(model.nq), unseen)
-        sensors = [model.sensor(i) for i in self.design.sensors]
-        self._sensed = [x.adr[0] + k for x in sensors for k in range(x.dim[0])]
-        self._names = [
-            *(positions[i] for i in self._seen),
-            *(f"{wave}.{body.names[i]}" for wave in ("cos", "sin") for i in np.flatnonzero(wide)),
-            *self.names("qvel"),
-            *self.names("act"),
-            *(f"sensor.{x.name or x.id}.{k}" for x in sensors for k in range(x.dim[0])),
-            *(self.goal.names if self.goal else ()),
-        ]
-
     @cached_property
     def observations(self) -> Observations:  # type: ignore[override]
-        """A batch keeps a field up to date only once it has been asked for, so ask for all now.
-        A block that a subclass leaves as it is keeps its names."""
+        """A batch keeps a field up to date only once it has been asked for, so ask for all now."""
         rng, kept = np.random.default_rng(0), {name: x.copy() for name, x in self.state.items()}
         for array in (self.qpos, self.qvel, self.act, self.target, self.tally):
             array += rng.uniform(0.01, 0.02, array.shape)  # so that no two blocks are alike
         with np.errstate(all="ignore"):
             self._rehearse()
             self.batch.forward()
-            usual, blocks = ModelTask.observe(self), self.observe()
-            labels = np.split(self._names, np.cumsum([x.shape[1] for x in usual]))
-            names, extra = list[str](), (f"own.{i}" for i in itertools.count())
-            for block in blocks:
-                same = [x for x, y in zip(labels, usual, strict=False) if np.array_equal(block, y)]
-                new = same and not set(same[0]) & set(names)
-                names += same[0].tolist() if new else itertools.islice(extra, block.shape[1])
+            names = self.senses.names_of(self.observe())
         for name, array in self.state.items():
             array[...] = kept[name]
         self.batch.forward()
@@ -221,10 +186,7 @@ class ModelTask(MujocoTask):
 
     def observe(self) -> list[Array]:
         """Blocks of columns. Add to these, or give others."""
-        angles = self.qpos[:, self._angles]
-        blocks = [self.qpos[:, self._seen], np.cos(angles), np.sin(angles), self.qvel, self.act]
-        blocks += [self.batch.sensordata[:, self._sensed]] if self._sensed else []
-        return blocks + (self.goal.observe(self) if self.goal else [])
+        return self.senses.blocks()
 
     def miss(self) -> Array:
         """How far each copy is from its goal's target, in tolerances."""
@@ -305,5 +267,4 @@ def rewarded(kind: Any) -> Any:
 
 def task_of(design: Design, name: str) -> type[ModelTask]:
     """The class for a task file. Its policies keep the design's files, and can rebuild it."""
-    members: Mapping[str, Any] = {"design": design, "definition": design.archive, "name": name}
-    return type(name, (ModelTask,), dict(members))
+    return type(name, (ModelTask,), {"design": design, "definition": design.archive, "name": name})

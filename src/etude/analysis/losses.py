@@ -1,0 +1,3 @@
+"""The losses whose gradients an analysis measures."""
+
+LOSSES = ("policy", "value", "total")
