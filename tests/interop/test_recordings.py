@@ -82,3 +82,10 @@ def test_only_a_recording_is_ever_replaced(arm_run):
         with pytest.raises(UsageError, match="overwr"):
             etude.export("r.csv", **options)
     assert Path("mine.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_an_option_that_would_do_nothing_is_refused(arm_run):
+    with pytest.raises(UsageError, match="Give --out"):
+        etude.record(arm_run, format="csv")
+    with pytest.raises(UsageError, match="only for checking an ONNX"):
+        etude.export(arm_run, out="board", format="tensorboard", task="arm-reach")

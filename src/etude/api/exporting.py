@@ -46,6 +46,8 @@ def export(
     """
     path, kinds = Path(out), Literal["onnx", "tensorboard", "safetensors", "csv", "minari"]
     kind = checked("format", format or path.suffix[1:] or "(none)", kinds, 0, 0)
+    if task is not None and kind != "onnx":
+        raise UsageError(f"A task is only for checking an ONNX model. Leave it out for {kind}.")
     if kind == "tensorboard":
         from etude.core.board import Board
 

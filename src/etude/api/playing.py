@@ -93,6 +93,8 @@ def record(
 
     `format` is safetensors, csv or minari. By default it is csv only if `out` ends so.
     """
+    if format and out is None:
+        raise UsageError(f"Give --out, to say where the {format} goes.")
     usual = "csv" if has_suffix(out, ".csv") else "safetensors"
     format = checked("format", format or usual, Format, 0, 0)
     if out is not None:

@@ -215,6 +215,12 @@ def test_check_names_a_problem(model, words):
     assert words in " ".join(etude.check(written(model=model), picture=False)["problems"])
 
 
+def test_check_names_a_start_inside_an_obstacle():
+    model = arm(world='<geom type="sphere" size=".1" pos=".4 0 .02"/>')
+    task = written('kind = "velocity"\njoint = "shoulder"\nspeed = 1', model=model)
+    assert "deep in a contact" in " ".join(etude.check(task, picture=False)["problems"])
+
+
 @needs_shared
 @pytest.mark.parametrize(
     ("name", "goal"),
