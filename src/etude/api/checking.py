@@ -15,15 +15,14 @@ from etude.bodies.own.design import Design
 from etude.bodies.own.task import rewarded
 from etude.bodies.rig import Rig, is_rig
 from etude.core.curriculum import Curriculum
-from etude.core.errors import UsageError, few
-from etude.core.files import PathLike, has_suffix, write_bytes
+from etude.core.errors import few
+from etude.core.files import PathLike, require_suffix, write_bytes
 from etude.core.seeds import episode_seeds, generator
 from etude.core.task import Task
 from etude.core.threads import thread_budget
 from etude.methods.rl.settings import ALGORITHMS
 
 _EPISODES, _MOST_STEPS = 16, 300
-_PICTURES = (".png", ".pdf", ".svg")
 
 
 def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True) -> dict[str, Any]:
@@ -38,8 +37,7 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
     """
     name = task_name(task)
     path = Path("runs", re.sub(r"[^\w.-]+", "-", name) + ".png") if out is None else Path(out)
-    if not has_suffix(path, *_PICTURES):
-        raise UsageError(f"{path} must end in {' or '.join(_PICTURES)}.")
+    require_suffix(path, ".png", ".pdf", ".svg")
     if is_rig(task):
         return _columns(Rig(Path(str(task)))) | {"problems": [], "picture": None}
     kind = batched_class(task)

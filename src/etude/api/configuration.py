@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from etude.core.errors import UsageError, unknown
+from etude.core.errors import UsageError, prefixed, unknown
 from etude.core.files import check_version, read_toml
 from etude.core.materials import files_named
 from etude.core.policy import Policy
@@ -43,10 +43,8 @@ class Plan(NamedTuple):
 def read_config(path: Path) -> dict[str, Any]:
     """Settings from a user's file. A run's config.toml serves too; the task given replaces its."""
     table = read_toml(path)
-    try:
+    with prefixed(f"{path}:"):
         config = spelled(table)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
     for name in config.keys() & {"algo", "net", "preset"}:  # these choose the other defaults
         config[name] = config[name].lower() if isinstance(config[name], str) else config[name]
     if "format" in config:

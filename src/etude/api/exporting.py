@@ -10,7 +10,7 @@ from etude.api.playing import PolicySource, set_up
 from etude.api.recordings import Format, check_recording_destination, save_recording
 from etude.core import episodes as playing
 from etude.core.errors import EtudeError, UsageError, extra
-from etude.core.files import PathLike, has_suffix, write_bytes
+from etude.core.files import PathLike, require_suffix, write_bytes
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.run import Run
@@ -72,8 +72,7 @@ def export(
 def _to_onnx(
     policy: Policy, path: Path, task: "TaskSource | None", episodes: int
 ) -> dict[str, Any]:
-    if not has_suffix(path, ".onnx"):
-        raise UsageError(f"{path} must end in .onnx.")
+    require_suffix(path, ".onnx")
     with extra("onnx", "Exporting to ONNX"):
         from etude.interop.onnx import Runner, as_onnx
     runner = Runner(model := as_onnx(policy), policy)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from etude.core.errors import UsageError, extra
-from etude.core.files import TABLE_SUFFIXES, check_destination, has_suffix, kind_of
+from etude.core.files import TABLE_SUFFIXES, check_destination, has_suffix, kind_of, require_suffix
 from etude.core.recording import Recording
 from etude.core.spaces import Actions
 
@@ -39,8 +39,8 @@ def check_recording_destination(path: Path, format: Format) -> None:
     """Before any work. Only a recording is ever replaced, and a dataset never."""
     if format == "safetensors":
         return check_destination(path, "recording")
-    if format == "csv" and not has_suffix(path, ".csv"):
-        raise UsageError(f"{path} must end in .csv.")
+    if format == "csv":
+        require_suffix(path, ".csv")
     if format == "minari":
         with extra("minari", "Writing a Minari dataset"):
             import h5py  # noqa: F401

@@ -13,7 +13,7 @@ from etude.bodies.catalogue import TaskSource, run_task
 from etude.bodies.rig import LABEL as RIG
 from etude.core.episodes import record
 from etude.core.errors import EtudeError, RenderError, UsageError
-from etude.core.files import PathLike, write_bytes
+from etude.core.files import PathLike, require_suffix, write_bytes
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.run import Run
@@ -50,7 +50,7 @@ def report(
         raise UsageError("A comparison plays no episodes, so it takes no task.")
     threads = min(run.config.get("threads", available_cores()) for run in folders)
     path = Path(out or (folders[0].report_file if len(folders) == 1 else "comparison.html"))
-    _require_suffix(path, (".html", ".htm"))
+    require_suffix(path, ".html", ".htm")
     with plates.saved_beside(path, kind):
         if len(folders) == 1:
             # A page that shows the motion is not replaced by one that cannot.
@@ -202,7 +202,7 @@ def video(
     `out` ends in .mp4 or .gif. By default it is an .mp4 beside the policy.
     """
     path = Path(out) if out else _beside(policy)
-    _require_suffix(path, (".mp4", ".gif"))
+    require_suffix(path, ".mp4", ".gif")
     seconds = checked("seconds", seconds, float, 0, 600, strict=True)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads, True) as show:
         shot = film.shoot(show.task, show.policy, show.seeds, seconds, show.rng)
@@ -238,8 +238,3 @@ def _beside(policy: PolicySource) -> Path:
     if isinstance(policy, Policy):
         return Path("video.mp4")
     return Path(policy, "video.mp4") if Path(policy).is_dir() else Path(policy).with_suffix(".mp4")
-
-
-def _require_suffix(path: Path, suffixes: Sequence[str]) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise UsageError(f"{path} must end in {' or '.join(suffixes)}.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from etude.core.columns import TIME_UNITS
-from etude.core.errors import UsageError, unknown
+from etude.core.errors import UsageError, prefixed, unknown
 from etude.core.files import check_version, has_suffix, read_toml
 from etude.core.settings import checked, spelled
 from etude.core.spaces import Actions, Observations
@@ -50,10 +50,8 @@ class Rig(Task):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path, self.name, table = path, LABEL + path.stem, read_toml(path)
-        try:
+        with prefixed(f"{path}:"):
             self._read(spelled(table))
-        except UsageError as error:
-            raise UsageError(f"{path}: {error}") from error
 
     def _read(self, table: Mapping[str, Any]) -> None:
         check_version(self.path, "rig", table.get("format", 1))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, prefixed
 from etude.core.learner import Samples
 from etude.core.settings import RunSettings
 from etude.core.shaping import shape
@@ -38,10 +38,8 @@ class Curriculum:
             if stage.shaping:
                 shaping = (shaping or {"reward": 1.0}) | stage.shaping
             self.values.insert(i, (parameters, shaping))
-            try:
+            with prefixed(f"Stage {i + 1} of the curriculum:"):
                 self._check(i)
-            except UsageError as error:
-                raise UsageError(f"Stage {i + 1} of the curriculum: {error}") from error
         self.enter(0)
 
     def _check(self, index: int) -> None:

@@ -49,6 +49,15 @@ def extra(name: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    """Begin the message of any UsageError with where the mistake is."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place} {error}") from error
+
+
 def few(names: Sequence[str], most: int = 6) -> str:
     """The first of many names, for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""

@@ -181,6 +181,11 @@ def has_suffix(source: object, *suffixes: str) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in suffixes
 
 
+def require_suffix(path: Path, *suffixes: str) -> None:
+    if not has_suffix(path, *suffixes):
+        raise UsageError(f"{path} must end in {' or '.join(suffixes)}.")
+
+
 def require_file(path: Path, what: str) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder, and a {what} is a file. Name one in it.")

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from etude.core.errors import UsageError, unknown
+from etude.core.errors import UsageError, prefixed, unknown
 
 PYTHON = "python "
 """Begins the name under which a file notes a function, which it cannot hold."""
@@ -140,7 +140,7 @@ class CurriculumStage(Settings):
 def _stage(number: int, given: Any) -> CurriculumStage:
     if isinstance(given, CurriculumStage):
         return given
-    try:
+    with prefixed(f"Stage {number} of the curriculum:"):
         if not isinstance(given, Mapping):
             raise UsageError(f"it must be a table, under [[curriculum]], not {given!r}.")
         values = spelled(given)
@@ -148,8 +148,6 @@ def _stage(number: int, given: Any) -> CurriculumStage:
             hint = "The task's parameters go in a table: parameters = { NAME = VALUE }."
             raise unknown("key", key, CurriculumStage.names(), hint)
         return CurriculumStage(**values)
-    except UsageError as error:
-        raise UsageError(f"Stage {number} of the curriculum: {error}") from error
 
 
 @dataclass(frozen=True, kw_only=True)

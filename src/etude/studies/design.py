@@ -6,14 +6,14 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from etude.api.configuration import EVERY_SETTING, overlay
 from etude.api.diagnosing import Request
-from etude.core.errors import UsageError, unknown
+from etude.core.errors import UsageError, prefixed, unknown
 from etude.core.files import check_version, read_toml
 from etude.core.seeds import generator
 from etude.core.settings import checked, spelled
@@ -77,12 +77,8 @@ class Job(NamedTuple):
     """Within the study's. It changes with any setting, so a run is never taken for another."""
 
 
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"in {place}: {error}") from error
+def _at(place: str) -> AbstractContextManager[None]:
+    return prefixed(f"in {place}:")
 
 
 def _table(value: Any, keys: Sequence[str], what: str = "setting") -> dict[str, Any]:
@@ -105,10 +101,8 @@ def _distinct(name: str, values: Any) -> list[Any]:
 class Design:
     def __init__(self, path: Path) -> None:
         self.path, table = path, read_toml(path)
-        try:
+        with prefixed(f"{path},"):
             self._read(table)
-        except UsageError as error:
-            raise UsageError(f"{path}, {error}") from error
 
     def _read(self, table: Mapping[str, Any]) -> None:
         with _at("its top level"):

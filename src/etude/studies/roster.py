@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from etude.bodies.catalogue import batched_class, stored_task
-from etude.core.errors import BusyError, UsageError
+from etude.core.errors import BusyError, UsageError, prefixed
 from etude.core.files import has_suffix, write_bytes
 from etude.core.run import Run
 from etude.studies import labour
@@ -42,10 +42,8 @@ class Roster:
     def _at_home(self) -> Iterator[None]:
         sys.path.append(str(self.home))
         try:
-            with chdir(self.home):
+            with prefixed(f"{self.design.path},"), chdir(self.home):
                 yield
-        except UsageError as error:
-            raise UsageError(f"{self.design.path}, {error}") from error
         finally:
             sys.path.remove(str(self.home))
 

@@ -20,7 +20,7 @@ from etude.bodies.own.postures import find_postures
 from etude.bodies.own.tracking import Track
 from etude.bodies.own.variation import Variation
 from etude.bodies.views import view_of
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, prefixed
 from etude.core.files import VERSIONS, check_version, read_toml, reading, require_file
 from etude.core.settings import checked, spelled
 from etude.core.task import View
@@ -127,11 +127,8 @@ def design_of(path: Path) -> Design:
     """From a task file; or from a model alone, which has no goal."""
     alone = path.suffix.lower() != ".toml"
     table = {"model": path.name} if alone else read_toml(path, "task")
-    try:
-        with caught_warnings():
-            return _design(table, path)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
+    with prefixed(f"{path}:"), caught_warnings():
+        return _design(table, path)
 
 
 def _design(table: Mapping[str, Any], path: Path) -> Design:

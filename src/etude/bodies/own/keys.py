@@ -1,11 +1,11 @@
 """What a task file may say."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from etude.core.errors import UsageError, unknown
+from etude.core.errors import UsageError, prefixed, unknown
 from etude.core.settings import CurriculumStage, Settings, checked, setting, spelled
 
 _TOLERANCE = "Success is within this share of the diameter of all that can be reached."
@@ -111,12 +111,8 @@ def require_range(name: str, ends: tuple[float, ...]) -> None:
         raise UsageError(f"{name} must be one number, or two with the lower first; not {[*ends]}.")
 
 
-@contextmanager
-def within(table: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"in [{table}], {error}") from error
+def within(table: str) -> AbstractContextManager[None]:
+    return prefixed(f"in [{table}],")
 
 
 def _table(given: Any) -> dict[str, Any]:
