@@ -14,6 +14,7 @@ from etude.bodies.catalogue import (
     TaskSource,
     batched_class,
     definition_of,
+    file_label,
     make_player,
     refuse_shared,
     run_task,
@@ -22,7 +23,7 @@ from etude.bodies.engine import caught_warnings
 from etude.core.board import require_tensorboard
 from etude.core.driver import Driver
 from etude.core.errors import UsageError
-from etude.core.files import has_suffix, write_bytes
+from etude.core.files import write_bytes
 from etude.core.judge import Examiner, Unexamined
 from etude.core.policy import TASK_COPY
 from etude.core.run import Run
@@ -44,8 +45,8 @@ class Sitting(ABC):
     def __init__(
         self, stack: ExitStack, source: Any, plan: Plan, gathered: Gathered, started: float
     ) -> None:
-        from_file = has_suffix(source, ".toml", ".xml", ".cfg")  # which may change during the run
-        self.source: Any = (batched_class(source) if from_file else None) or source
+        # A file is read once, as it may change during the run.
+        self.source: Any = (batched_class(source) if file_label(source) else None) or source
         self.plan, self.started = plan, started
         self.given, self.materials, self.files, self.objects = gathered
         self.threads = stack.enter_context(thread_budget(plan.settings.threads))

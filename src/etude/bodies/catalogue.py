@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -44,12 +45,37 @@ BUILT_IN: dict[str, type[BatchedTask]] = {
     task.name: task for task in (*_MUSCLES, *_MOTORS, *PLANTS, *_GOALS, *dmc.TASKS)
 }
 _PRESETS = Path(__file__).parent.parent / "presets"
+_MODEL_ROOT = re.compile(rb"(?:\s|\xef\xbb\xbf|<!--.*?-->|<[?!][^>]*>)*+<(?:mujoco|robot)\b", re.S)
+
+
+def file_label(source: object) -> str:
+    """Return the prefix of a task's name if `source` is a file's path, and "" if it is not.
+
+    The prefix is OWN for a task file or a model, RIG for a rig and LAYOUT for a Pinball layout.
+    A model is recognised by its content. The usual suffixes count too, so that a missing or
+    damaged model is reported as such, and not as an unknown task.
+    """
+    if not isinstance(source, str | os.PathLike) or source in BUILT_IN:
+        return ""
+    if has_suffix(source, ".toml"):
+        return RIG if is_rig(source) else OWN
+    if _holds_model(Path(source)) or has_suffix(source, ".xml", ".mjcf", ".urdf"):
+        return OWN
+    return LAYOUT if has_suffix(source, ".cfg") else ""
+
+
+def _holds_model(path: Path) -> bool:
+    """Whether the path is that of a file whose root element is MJCF's or URDF's."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(_MODEL_ROOT.match(file.read(2**16)))
+    return False
 
 
 def task_name(source: TaskSource) -> str:
     """What files call the task. Anything made in Python gets a label that cannot rebuild it."""
-    if has_suffix(source, ".cfg", ".toml", ".xml"):
-        label = LAYOUT if has_suffix(source, ".cfg") else RIG if is_rig(source) else OWN
+    if label := file_label(source):
         return label + Path(str(source)).stem
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
@@ -70,10 +96,10 @@ def task_name(source: TaskSource) -> str:
 def batched_class(source: TaskSource) -> type[BatchedTask] | None:
     if isinstance(source, type) and issubclass(source, BatchedTask):
         return source
-    name = task_name(source)
-    if has_suffix(source, ".cfg"):
+    name, label = task_name(source), file_label(source)
+    if label == LAYOUT:
         return pinball_on(name, Layout.read(Path(str(source))).text)
-    if has_suffix(source, ".toml", ".xml") and name.startswith(OWN):
+    if label == OWN:
         from etude.bodies.own.design import design_of
         from etude.bodies.own.task import task_of
 
@@ -255,8 +281,8 @@ def stored_task(
         return pinball_on(name, definition)
     if name.startswith(OWN):
         raise UsageError(
-            f"The files of the {name} are in the run that this snapshot was taken from. Use it "
-            "there, or name the task file with --task."
+            f"This policy was trained on the {name}, and a policy file holds no model. Use the "
+            "run folder in place of the file, or give the task file with --task."
         )
     if name.startswith(RIG):
         raise no_simulator(name)
