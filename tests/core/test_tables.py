@@ -183,3 +183,24 @@ def test_only_the_clocks_own_heading_says_its_unit(above, name, tick):
 def test_a_column_of_words_called_time_is_no_clock():
     Path("t.csv").write_text("time,a,b\npre,1,1\npre,2,0\npost,3,1")
     assert find_clock(Table(Path("t.csv"))) is None
+
+
+@pytest.mark.parametrize(
+    ("header", "angle", "length"),
+    [
+        ("time,knee,x", None, None),
+        ("time,knee (deg),x (mm)", "deg", "mm"),
+        ("time,knee [°],x [m]", "deg", "m"),
+        ("time,knee_deg,x_cm", "deg", "cm"),
+        ("time,kneeRad,x in mm", "rad", "mm"),
+        ("time,knee (°/s),x_mm_s", "deg", "mm"),
+        ("time,knee,x\ns,degrees,mm", "deg", "mm"),
+        ("inDegrees=yes\nendheader\ntime,knee,x", "deg", None),
+        ("inDegrees=no\nendheader\ntime,/jointset/knee_r/knee/value,x", "rad", None),
+    ],
+)
+def test_a_column_is_found_without_its_unit_and_states_it(header, angle, length):
+    Path("t.csv").write_text(f"{header}\n0,1,1\n1,2,0\n2,3,1")
+    table = Table(Path("t.csv"))
+    assert table.angle_unit(table.find("Knee")) == angle
+    assert table.length_unit(table.find("x")) == length

@@ -15,6 +15,7 @@ import polars as pl
 from etude.core.errors import UsageError, unknown
 from etude.core.files import write_bytes
 from etude.core.grid import PREVIEW, Grid
+from etude.core.units import METRES, RADIANS, split_unit, unit_named
 from etude.numerics.arrays import Array
 
 _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?")
@@ -32,7 +33,6 @@ _SUMMARIES = (
     "min",
     "mvc",
 )
-_UNIT = re.compile(r"[(\[].*[)\]]|[muµ]?[Vs]|%.*|a\.?u\.?|sec|deg|rad|-")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -115,9 +115,8 @@ class Table:
 
         def has_names(row: Sequence[str]) -> bool:
             cells = over_numbers(row)
-            return len(set(cells)) > 1 and 2 * sum(bool(_UNIT.fullmatch(x)) for x in cells) < len(
-                cells
-            )
+            units = sum(bool(unit_named(x)) or x[0] + x[-1] in ("()", "[]") for x in cells)
+            return len(set(cells)) > 1 and 2 * units < len(cells)
 
         names = next(filter(has_names, reversed(rows)), rows[-1])
         counted = [row[0] for row in self.grid.top[self.first :][:3]] == ["1", "2", "3"]
@@ -141,11 +140,41 @@ class Table:
         return values if len(rows) == len(values) else values[rows], rows
 
     def find(self, name: str) -> int:
-        """The column of that name, in any letter case."""
-        folded = [x.casefold() for x in self.names]
-        if name.casefold() not in folded:
+        """The column of that name, in any letter case, with or without its unit."""
+        if (column := self.lookup(name)) is None:
             raise unknown(f"column of {self.path}", name, filter(None, self.names))
-        return folded.index(name.casefold())
+        return column
+
+    def lookup(self, name: str) -> int | None:
+        """As `find`, but None if there is no such column."""
+        for names in (self.names, map(self.bare_name, range(len(self.names)))):
+            if name.casefold() in (folded := [x.casefold() for x in names]):
+                return folded.index(name.casefold())
+        return None
+
+    def bare_name(self, column: int) -> str:
+        """A column's name without its unit, or the path that OpenSim puts around a coordinate."""
+        return re.sub(r"^/.*/([^/]+)/value$", r"\1", split_unit(self.names[column])[0])
+
+    def unit(self, column: int) -> str | None:
+        """The symbol of the unit in a column's heading, or in a row of units."""
+        cells = [row[column] for row in self.grid.top[: self.first]]
+        name = self.names[column]
+        below = cells[cells.index(name) + 1 :] if name in cells else []
+        return split_unit(name)[1] or next(filter(None, map(unit_named, below)), None)
+
+    def angle_unit(self, column: int) -> str | None:
+        """Either "deg" or "rad", for an angle or its rate, if the file says which."""
+        if unit := (self.unit(column) or "").partition("/")[0]:
+            return unit if unit in RADIANS else None
+        above = " ".join(" ".join(row) for row in self.grid.top[: self.first])
+        stated = re.search(r"inDegrees\s*=\s*(yes|no)", above, re.IGNORECASE)
+        return ("deg" if stated[1].lower() == "yes" else "rad") if stated else None
+
+    def length_unit(self, column: int) -> str | None:
+        """One of "m", "cm" and "mm", for a length or its rate, if the file says."""
+        unit = (self.unit(column) or "").partition("/")[0]
+        return unit if unit in METRES else None
 
     def text(self, column: int) -> Array:
         cells = pl.col(str(column)).str.strip_chars().fill_null("")
