@@ -37,10 +37,10 @@ def rooms(
         "second_room": second,
         "ratio": second["with_skills"] / second["without_skills"],
     }
-    pages = {}
-    if folder and report:
-        from etude.reports.segment_page import rooms_page
+    if not folder:
+        return found | {"files": {}}
+    from etude.reports.segment_page import rooms_page
 
-        with plates.saved_beside(folder.page, drawn):
-            pages["report.html"] = rooms_page(story, described(story.solutions, story.cuts))
-    return found | {"files": folder.write(found, pages) if folder else {}}
+    with plates.saved_beside(folder.page, drawn):
+        page = rooms_page(story, described(story.solutions, story.cuts)) if report else None
+        return found | {"files": folder.write(found, {"report.html": page} if page else {})}

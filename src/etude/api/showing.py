@@ -1,5 +1,6 @@
 """`report` and `video`."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from etude.api.configuration import stored_plan
-from etude.api.playing import PolicySource, set_up
+from etude.api.playing import PolicySource, load, set_up
 from etude.bodies.catalogue import TaskSource, run_task
 from etude.bodies.rig import LABEL as RIG
+from etude.core.destinations import View
 from etude.core.episodes import record
 from etude.core.errors import EtudeError, RenderError, UsageError
 from etude.core.files import PathLike, require_suffix, write_bytes
@@ -51,12 +53,20 @@ def report(
     threads = min(run.config.get("threads", available_cores()) for run in folders)
     path = Path(out or (folders[0].report_file if len(folders) == 1 else "comparison.html"))
     require_suffix(path, ".html", ".htm")
+    subject = repr([run.path.resolve() for run in folders])
+    own = len(folders) == 1 and path.resolve() == folders[0].report_file.resolve()
+    view = None if own else View(path, subject, chosen=bool(out))
+    path = view.path if view else path
     with plates.saved_beside(path, kind):
         if len(folders) == 1:
             # A page that shows the motion is not replaced by one that cannot.
-            write_report(folders[0], path, task, threads, strict=task is not None or path.exists())
+            page = _run_page(folders[0], task, threads, strict=task is not None or path.exists())
         else:
-            write_bytes(path, _comparison(folders).encode())
+            page = _comparison(folders)
+        if view:
+            view.write(page.encode())
+        else:
+            write_bytes(path, page.encode())
     return path
 
 
@@ -73,9 +83,11 @@ def _comparison(runs: Sequence[Run]) -> str:
     return comparison_page(runs)
 
 
-def write_report(
-    run: Run, path: Path, task: TaskSource | None, threads: int, strict: bool = False
-) -> None:
+def write_report(run: Run, path: Path, task: TaskSource | None, threads: int) -> None:
+    write_bytes(path, _run_page(run, task, threads, strict=False).encode())
+
+
+def _run_page(run: Run, task: TaskSource | None, threads: int, strict: bool) -> str:
     """A report never fails for want of pictures: it says what is missing, and shows the rest.
 
     If `strict`, a task that cannot be played at all is an error.
@@ -83,14 +95,13 @@ def write_report(
     if run.config["algo"] == "explore":
         from etude.reports.repertoire_page import repertoire_page
 
-        page = repertoire_page({str(run.path): run}, lambda: _movements(run, task, threads))
-        return write_bytes(path, page.encode())
+        return repertoire_page({str(run.path): run}, lambda: _movements(run, task, threads))
     if run.config["task"].startswith(RIG) or run.config.get("eval_episodes") == 0:  # none to spare
         from etude.reports.pilco_page import pilco_page
 
-        return write_bytes(path, pilco_page(run, str).encode())
+        return pilco_page(run, str)
     if run.config["algo"] == "chain":
-        return write_bytes(path, _chain_page(run, task, threads, strict).encode())
+        return _chain_page(run, task, threads, strict)
     motion: dict[str, Recording] = {}
     controller = ""
     footage: Future[bytes] = Future()
@@ -117,7 +128,7 @@ def write_report(
         if threads == 1:
             footage.exception()  # waits, so that only one core is busy
 
-        return write_bytes(path, _page(run, motion, footage.result, controller).encode())
+        return _page(run, motion, footage.result, controller)
 
 
 def _chain_page(run: Run, task: TaskSource | None, threads: int, strict: bool) -> str:
@@ -204,11 +215,12 @@ def video(
     path = Path(out) if out else _beside(policy)
     require_suffix(path, ".mp4", ".gif")
     seconds = checked("seconds", seconds, float, 0, 600, strict=True)
+    view = View(path, _digest(load(policy)), chosen=bool(out))
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads, True) as show:
         shot = film.shoot(show.task, show.policy, show.seeds, seconds, show.rng)
     cores = threads or available_cores()
-    write_bytes(path, film.develop([shot], path.suffix.lower(), (640, 480), cores))
-    return path
+    view.write(film.develop([shot], path.suffix.lower(), (640, 480), cores))
+    return view.path
 
 
 def view(
@@ -232,6 +244,12 @@ def view(
     seeds = episode_seeds(seed, "play", checked("episodes", episodes, int, 1, 1_000_000))
     with set_up(policy, task, 1, seed, stochastic, parameters, threads) as show:
         return {"watched": watch(show.task, show.policy, seeds, show.rng, speed)}
+
+
+def _digest(policy: Policy) -> str:
+    """Return text that differs between policies with different weights."""
+    arrays = (x.arrays[name] for x in policy.stages for name in sorted(x.arrays))
+    return hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in arrays)).hexdigest()
 
 
 def _beside(policy: PolicySource) -> Path:

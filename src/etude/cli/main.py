@@ -14,6 +14,7 @@ import etude
 from etude.cli.commands import COMMANDS, GROUPS, function_name
 from etude.cli.output import as_json, as_text
 from etude.core.errors import EtudeError, unknown
+from etude.core.interrupts import exiting_on_signals
 
 STYLE = (tyro.conf.DisallowNone, tyro.conf.HelptextFromCommentsOff)
 _VARIADIC = {"tell": "logs", "report": "runs", "segment": "sources"}
@@ -21,14 +22,14 @@ _VARIADIC = {"tell": "logs", "report": "runs", "segment": "sources"}
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # No thread of BLAS's is needed (see `thread_budget`), and starting them takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.path.append(os.getcwd())  # noqa: PTH109  # for module:Id; last, so that it shadows nothing
     # Only the result goes to standard output, whatever a simulator's native code prints.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    sys.exit(run(sys.argv[1:]))
+    with exiting_on_signals():
+        sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:

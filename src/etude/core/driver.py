@@ -12,7 +12,7 @@ from etude.core.board import Board
 from etude.core.checkpoint import load_checkpoint, save_checkpoint
 from etude.core.curriculum import Standing
 from etude.core.errors import UsageError
-from etude.core.interrupts import deferred_signals
+from etude.core.interrupts import deferred_signals, stop_requested
 from etude.core.judge import Examiner
 from etude.core.learner import Learner, Samples
 from etude.core.policy import Policy
@@ -92,15 +92,16 @@ class Driver:
     def train(self, show: Callable[[Status], None], until: float = math.inf) -> None:
         """Spend the budget, or as much as time allows. `until` is by `time.monotonic()`.
 
-        On Ctrl-C or SIGTERM, save and then let the signal take effect.
+        On Ctrl-C or a stop signal, save and then let the signal take effect.
         """
-        with deferred_signals() as signals:
-            self.prepare_folder()
-            while self.progress() < 1 and not signals:
-                self.advance(self.learner.step, show)
-                if time.monotonic() > until:
-                    break
-            self.save()
+        going = True
+        while going:  # again, if the program's own handler of a signal lets it go on
+            with deferred_signals():
+                self.prepare_folder()
+                while (going := going and self.progress() < 1) and not stop_requested():
+                    self.advance(self.learner.step, show)
+                    going = time.monotonic() <= until
+                self.save()
 
     def result(self) -> dict[str, Any]:
         """Score the skill that is kept, on trials that had no part in choosing it."""

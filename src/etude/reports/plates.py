@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
+from etude.core.destinations import View
 from etude.core.errors import UsageError
-from etude.core.files import write_bytes
 from etude.core.settings import checked
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def saved_beside(page: Path, kind: Kind | None) -> Iterator[None]:
         _drawn.reset(token)
     for number, (description, figure) in enumerate(drawn if kind else (), 1):
         name = f"{number:02d}-{re.sub(r'[^a-z0-9]+', '-', description.lower())}"
-        _save(figure, page.with_name(f"{page.stem}-figures") / f"{name}.{kind}")
+        path = page.with_name(f"{page.stem}-figures") / f"{name}.{kind}"
+        _save(figure, View(path, description, chosen=False))
 
 
 def keep(description: str, figure: "Figure") -> None:
@@ -48,7 +49,7 @@ def keep(description: str, figure: "Figure") -> None:
         drawn.append((description, figure))
 
 
-def _save(figure: "Figure", path: Path) -> None:
+def _save(figure: "Figure", view: View) -> None:
     """A page has its key in HTML, so the legend is added here."""
     import polars as pl
 
@@ -59,11 +60,11 @@ def _save(figure: "Figure", path: Path) -> None:
         pl.DataFrame(x) for number, panel in enumerate(figure.axes, 1) for x in _rows(number, panel)
     ]
     table = pl.concat(parts) if parts else pl.DataFrame({"panel": []})
-    write_table(path.with_suffix(".csv"), [(x.name, x) for x in table])
+    write_table(view.path.with_suffix(".csv"), [(x.name, x) for x in table])
     pairs = (zip(*panel.get_legend_handles_labels(), strict=True) for panel in figure.axes)
     entries = {label: handle for own in pairs for handle, label in own}
     legend = entries if 1 < len(entries) <= _MOST_IN_A_LEGEND else {}
-    write_bytes(path, rendered(figure, path.suffix[1:], legend))
+    view.write(rendered(figure, view.path.suffix[1:], legend))
 
 
 def _rows(number: int, panel: Any) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,9 @@
 """Progress on standard error: a bar on a terminal, and a line for each evaluation anywhere."""
 
 import datetime
-from typing import Self
+import sys
+from contextlib import suppress
+from typing import Any, Self
 
 import rich.progress
 from rich.console import Console
@@ -9,9 +11,30 @@ from rich.console import Console
 from etude.core.driver import Status
 
 
+class _Stderr:
+    """Standard error, dropping what cannot be written. A closed terminal must not end a run."""
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self.stream.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self.stream.flush()
+
+    @property
+    def stream(self) -> Any:
+        """Rich puts a proxy in sys.stderr while a bar is shown."""
+        return getattr(sys.stderr, "rich_proxied_file", sys.stderr)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
 class Progress:
     def __init__(self, title: str, quiet: bool) -> None:
-        self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        stream: Any = _Stderr()
+        self.console = Console(file=stream, quiet=quiet, markup=False, highlight=False, emoji=False)
         self.bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(),

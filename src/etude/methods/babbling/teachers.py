@@ -67,7 +67,6 @@ def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
 
     assert robot.primitive
     table, primitive = Table(path), robot.primitive
-    table.refuse_summary()
     folded = [name.casefold() for name in table.names]
     if missing := [x for x in primitive.joints if x.casefold() not in folded]:
         raise UsageError(

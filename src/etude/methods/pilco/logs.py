@@ -28,7 +28,6 @@ class Log:
     def __init__(self, path: Path, rig: Rig, periods: Array) -> None:
         self.path, self.rig, self.table = path, rig, Table(path)
         self.notes: list[str] = []
-        self.table.refuse_summary()
         if not (found := find_clock(self.table, rig.time)) or not (tick := rig.tick or found.tick):
             raise UsageError(
                 f"{path} has no column that looks like its time. Name that column in the rig's "
