@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from etude.core.errors import UsageError, prefixed, unknown
-from etude.core.files import check_version, read_toml
+from etude.core.files import migrate, read_toml
 from etude.core.materials import files_named
 from etude.core.policy import Policy
 from etude.core.settings import LearnerSettings, spelled
@@ -48,7 +48,7 @@ def read_config(path: Path) -> dict[str, Any]:
     for name in config.keys() & {"algo", "net", "preset"}:  # these choose the other defaults
         config[name] = config[name].lower() if isinstance(config[name], str) else config[name]
     if "format" in config:
-        check_version(path, "config", config.pop("format"))
+        migrate(path, "config", config.pop("format"), config)
     config.pop("task", None)
     for name in files_named(config):  # a file's paths start from its own folder
         config[name] = _beside(path, config[name])

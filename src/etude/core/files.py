@@ -11,7 +11,7 @@ import os
 import re
 import tomllib
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -41,6 +41,11 @@ VERSIONS = {
     "segments": 1,
     "rooms": 1,
 }
+"""The format in which each kind of file is written. Every earlier one is still read."""
+Migration: TypeAlias = Callable[[dict[str, Any], dict[str, np.ndarray]], None]
+MIGRATIONS: dict[tuple[str, int], Migration] = {}
+"""For a kind and a format, the function that edits a file's header and arrays into the next format.
+A format needs no entry if its files are also valid in the next one."""
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _OF_RUNS = tuple(f"{x}.safetensors" for x in ("policy", "trials", "movements"))
 PARTIAL = ".partial"
@@ -114,7 +119,9 @@ def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.nda
         if header["kind"] != kind:
             raise UsageError(f"{path} is a {header['kind']} file; a {kind} file is needed here.")
         check_version(path, kind, header["version"])
-        return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        migrate(path, kind, header["version"], header, arrays)
+        return header, arrays
 
 
 def kind_of(path: Path) -> str | None:
@@ -169,12 +176,35 @@ def reading(path: Path, kind: str, maker: str = "an etude") -> Iterator[None]:
         ) from error
 
 
-def check_version(path: Path, kind: str, version: object) -> None:
-    if version != VERSIONS[kind]:
+def check_version(path: Path, kind: str, version: object) -> int:
+    """Return the format number of a file, and refuse one that a newer etude wrote."""
+    if type(version) is not int or version < 1:
         raise UsageError(
-            f"{path} has {kind} format {version!r}; this etude reads format {VERSIONS[kind]}. "
+            f"{path} gives its format as {version!r}. That must be a whole number from 1 to "
+            f"{VERSIONS[kind]}, without quotation marks."
+        )
+    if version > VERSIONS[kind]:
+        raise UsageError(
+            f"{path} has {kind} format {version}; this etude reads up to format {VERSIONS[kind]}. "
             "Upgrade etude."
         )
+    return version
+
+
+def migrate(
+    path: Path,
+    kind: str,
+    version: object,
+    header: dict[str, Any],
+    arrays: dict[str, np.ndarray] | None = None,
+) -> None:
+    """Edit what was read from `path` into the current format. The file itself is left alone.
+
+    For a JSON or TOML file, `header` is its whole table.
+    """
+    for older in range(check_version(path, kind, version), VERSIONS[kind]):
+        if step := MIGRATIONS.get((kind, older)):
+            step(header, {} if arrays is None else arrays)
 
 
 def has_suffix(source: object, *suffixes: str) -> bool:
