@@ -179,7 +179,7 @@ if __name__ == "__main__":
     page = (ROOT / "docs/settings.md").read_text()
     for title, table in TABLES.items():
         page = re.sub(
-            rf"(?i)(## {title}\n(?:[^|].*\n|\n)*?)(\|.*\n)+",
+            rf"(?i)(## {title}\n(?:[^|\n].*\n|\n)*?)(\|.*\n)+",
             lambda x, table=table: f"{x[1]}{table}\n",
             page,
         )
