@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from etude.numerics.statistics import mean_interval
+from etude.numerics.intervals import FRACTION, NONNEGATIVE, UNBOUNDED, mean_interval
+
+SCALES = {
+    **dict.fromkeys(["score", "overlap", "cosine", "ruggedness"], FRACTION),
+    **dict.fromkeys(["return", "R2"], UNBOUNDED),
+}
+"""By a word in a figure's name. Any other figure is a count, a time or a distance."""
 
 
 @contextlib.contextmanager
@@ -24,15 +30,17 @@ def compare(title, measure, ways, seeds):
     found = {way: [measure(way, seed) for seed in range(seeds)] for way in ways}
     print(f"\n{title}")
     for way, rows in found.items():
-        cells = (f"{name} {_estimate([row[name] for row in rows])}" for name in rows[0])
+        cells = (f"{name} {_estimate([row[name] for row in rows], name)}" for name in rows[0])
         print(f"  {way:<28}{'; '.join(cells)}", flush=True)
     return found
 
 
-def _estimate(values):
+def _estimate(values, name):
     values = np.array(values, float)
     if not np.ptp(values):
         return f"{values[0]:.4g}"
     if np.isnan(values).any():
         return " ".join(f"{x:.3g}" for x in values)
-    return "{:.3g} ({:.3g} to {:.3g})".format(values.mean(), *mean_interval(values))
+    scale = next((x for word, x in SCALES.items() if word in name), NONNEGATIVE)
+    low, high = mean_interval(values, scale)
+    return f"{values.mean():.3g} ({low:.3g} to {high:.3g})"

@@ -18,7 +18,7 @@ def test_the_statistics_are_scipys(first, second):
         stats.trim_mean([*first, *second], 0.25)
     )
     wins = stats.mannwhitneyu(first, second, method="exact").statistic / len(first) / len(second)
-    assert aggregates.improvement([first], [second], rng)[0] == pytest.approx(wins)
+    assert aggregates.improvement([first], [second])[0] == pytest.approx(wins)
 
 
 def test_the_bootstrap_keeps_tasks_apart_and_covers_the_truth():
@@ -30,6 +30,15 @@ def test_the_bootstrap_keeps_tasks_apart_and_covers_the_truth():
             aggregates.stratified(list(rng.normal(size=shape)), rng)[1] for _ in range(100)
         ]
         assert sum(low < 0 < high for low, high in intervals) >= 88
+
+
+@pytest.mark.parametrize(("tasks", "runs", "gap"), [(1, 3, 0), (1, 3, 2), (1, 10, 1), (4, 5, 1)])
+def test_the_interval_of_improvement_covers_the_true_chance(tasks, runs, gap):
+    draws = np.random.default_rng(0).normal(size=(300, 2, tasks, runs))
+    low, high = np.transpose([aggregates.improvement(a + gap, b)[1] for a, b in draws])
+    truth = stats.norm.cdf(gap / np.sqrt(2))
+    assert np.mean((low <= truth) & (truth <= high)) > 0.88
+    assert (low >= 0).all() and (high <= 1).all() and (high - low > 0.1).all()
 
 
 def test_the_expected_best_is_the_mean_over_all_draws():

@@ -157,6 +157,21 @@ def test_failures_count_as_the_worst_and_levels_are_reached_between_evaluations(
     assert task["methods"]["brittle"]["steps_to"][0] == {"steps": None, "never": 2}
 
 
+def test_intervals_over_runs_stay_within_the_scale_of_a_score():
+    def outcome(method, seed, score):
+        job = Job(Trial("task", method, {"a": method, "b": "x"}, 0, ()), seed, (), "")
+        return Outcome(job, "done", "", "score", score, np.array([0, 9]), np.array([0, score]))
+
+    scores = {"good": [1.0, 1.0, 0.0], "poor": [0.0, 0.0, 0.1]}
+    found = summarise([outcome(m, i, x) for m, own in scores.items() for i, x in enumerate(own)])
+    cells = list(found["tasks"]["task"]["methods"].values())
+    estimates = [*cells, *found["methods"].values(), *found["factors"]["a"].values()]
+    for estimate in (*estimates, *found["improvement"]):
+        low, high = estimate["value_interval"]
+        assert 0 <= low < estimate["value"] < high <= 1
+    assert all(min(x["curve"]["low"]) >= 0 and max(x["curve"]["high"]) <= 1 for x in cells)
+
+
 def test_a_search_reports_what_other_seeds_chose():
     def outcome(draw, seed, value):
         job = Job(Trial("task", "m", {}, draw, (Layer("", {"sd": draw}),)), seed, (), "")

@@ -16,7 +16,7 @@ from jax.flatten_util import ravel_pytree
 from etude.analysis.frozen import VALUE_WEIGHT, Block, Frozen
 from etude.analysis.losses import LOSSES
 from etude.numerics.arrays import Array
-from etude.numerics.statistics import mean_interval
+from etude.numerics.intervals import Scale, mean_interval
 
 FEWEST_BLOCKS = 8
 PRECISION = 0.1
@@ -119,4 +119,4 @@ def independent(
 def against_reference(directions: Array, reference: Array) -> dict[str, Any]:
     """The interval is over the minibatches alone. Noise in the reference lowers the cosine."""
     cosines = directions @ reference / (np.linalg.norm(reference) or 1)
-    return {"cosine": float(cosines.mean()), "interval": list(mean_interval(cosines))}
+    return {"cosine": float(cosines.mean()), "interval": [*mean_interval(cosines, Scale(-1, 1))]}

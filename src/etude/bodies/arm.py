@@ -19,6 +19,7 @@ class ArmReach(MujocoTask):
     """A muscle-driven arm reaches for a random target in 3D."""
 
     name, substeps, horizon, scored, camera = "arm-reach", 4, 50, True, "side"
+    binary_score = True
     declared: ClassVar = {
         "spread": Parameter(0.85, 0, 1, "Share of each joint's range that starts and targets span.")
     }

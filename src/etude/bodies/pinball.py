@@ -20,7 +20,7 @@ _PIXELS = 320
 class Pinball(BatchedTask):
     """Nudge a ball among obstacles into a hole, from either of two starts."""
 
-    name, horizon, scored = "pinball", 10_000, True
+    name, horizon, scored, binary_score = "pinball", 10_000, True, True
     observations = Observations.vector(["x", "y", "vx", "vy"])
     actions = Actions(("thrust",), (0.0,), (4.0,), (), discrete=True)
     bounds = np.array([[0.0, 0.0, -1.0, -1.0], [1.0, 1.0, 1.0, 1.0]])

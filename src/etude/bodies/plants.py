@@ -31,7 +31,7 @@ class Plant(MujocoTask):
     """Rods in a chain, perhaps on a cart. An episode scores 1 if, throughout its last second, every
     rod is within 10 degrees of upright and the cart within 0.1 m of the middle."""
 
-    scored, refresh = True, False
+    scored, binary_score, refresh = True, True, False
     cart: ClassVar[bool] = False
     rods: ClassVar[int] = 1
     mass: ClassVar[float] = 0.5

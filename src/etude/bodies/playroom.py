@@ -25,7 +25,7 @@ _MOVES = STRIDE * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 class Playroom(BatchedTask):
     """Bring an eye, a hand or a marker to one of five objects, which lie anywhere."""
 
-    name, horizon, scored = "playroom", 2000, True
+    name, horizon, scored, binary_score = "playroom", 2000, True, True
     observations = Observations.vector(
         [*(f"{pair}.{axis}" for pair in PAIRS for axis in "xy"), "light", "music", "monkey"]
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from etude.numerics.arrays import Array
-from etude.numerics.statistics import mean_interval
+from etude.numerics.intervals import UNBOUNDED, Scale, mean_interval
 
 LEAST, GROUPS, MOST_VALUES = 5, 4, 6
 """Episodes in a group; groups of a quantity; and values of one that gets a group for each."""
@@ -14,7 +14,11 @@ MOST_DRAWN, MOST_SEEN = 12, 4
 
 
 def breakdown(
-    drawn: Mapping[str, Array], seen: Mapping[str, Array], outcomes: Array, terminated: Array
+    drawn: Mapping[str, Array],
+    seen: Mapping[str, Array],
+    outcomes: Array,
+    terminated: Array,
+    scale: Scale = UNBOUNDED,
 ) -> dict[str, list[dict[str, Any]]]:
     """The groups of each quantity that varies, the most telling first.
 
@@ -25,7 +29,7 @@ def breakdown(
     if not found:
         found = [x for x in _ranked(seen, outcomes) if x[0] * len(seen) < 0.05][:MOST_SEEN]
     return {
-        name: [_described(values[x], outcomes[x], terminated[x]) for x in groups]
+        name: [_described(values[x], outcomes[x], terminated[x], scale) for x in groups]
         for _, name, values, groups in found
     }
 
@@ -59,12 +63,12 @@ def _groups(values: Array) -> list[Array]:
     return [labels == x for x in np.unique(labels)]
 
 
-def _described(values: Array, outcomes: Array, terminated: Array) -> dict[str, Any]:
+def _described(values: Array, outcomes: Array, terminated: Array, scale: Scale) -> dict[str, Any]:
     return {
         "from": float(values.min()),
         "to": float(values.max()),
         "episodes": len(values),
         "mean": float(outcomes.mean()),
-        "mean_interval": [*mean_interval(outcomes)] if len(outcomes) > 1 else None,
+        "mean_interval": [*mean_interval(outcomes, scale)] if len(outcomes) > 1 else None,
         "terminated": float(terminated.mean()),
     }

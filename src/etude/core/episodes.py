@@ -14,7 +14,7 @@ from etude.core.seeds import generator
 from etude.core.spaces import Actions
 from etude.core.task import Signal, Step, Task
 from etude.numerics.arrays import Array
-from etude.numerics.statistics import mean_interval
+from etude.numerics.intervals import FRACTION, SUCCESS, UNBOUNDED, Scale, mean_interval
 
 ENDLESS_HORIZON = 10_000
 """Where episodes are cut on a task that declares no time limit."""
@@ -33,20 +33,27 @@ class Outcomes(NamedTuple):
     drawn: dict[str, Array]
     seen: dict[str, Array]
     """The task's `conditions`, and its first observations."""
+    binary_score: bool = False
+    """Whether a score is a success or a failure, and never anything between."""
+
+    def _measures(self) -> dict[str, tuple[Array, Scale]]:
+        measures = {"return": (self.returns, UNBOUNDED)}
+        if self.scores is not None:
+            measures["score"] = self.scores, SUCCESS if self.binary_score else FRACTION
+        return measures
 
     def details(self) -> dict[str, Any]:
         """The summary, and a breakdown of the score or else the return, if anything varied."""
-        outcomes = self.returns if self.scores is None else self.scores
-        found = breakdown(self.drawn, self.seen, outcomes, self.terminated)
+        *_, (outcomes, scale) = self._measures().values()
+        found = breakdown(self.drawn, self.seen, outcomes, self.terminated, scale)
         return self.summary() | ({"breakdown": found} if found else {})
 
     def summary(self) -> dict[str, Any]:
         """Means with 95% intervals, ready for JSON."""
         summary: dict[str, Any] = {}
-        for name, values in (("return", self.returns), ("score", self.scores)):
-            if values is not None:
-                summary[name] = float(values.mean())
-                summary[f"{name}_interval"] = [*mean_interval(values)] if len(values) > 1 else None
+        for name, (values, scale) in self._measures().items():
+            interval = [*mean_interval(values, scale)] if len(values) > 1 else None
+            summary |= {name: float(values.mean()), f"{name}_interval": interval}
         return summary | {
             "length": float(self.lengths.mean()),
             "episodes": len(self.returns),
@@ -109,7 +116,10 @@ def play(
     conditions = {name: np.concatenate([x[name] for x in drawn])[: len(seeds)] for name in always}
     starts = dict(zip(task.observations.names, np.vstack(seen)[: len(seeds)].T, strict=False))
     scored = scores if task.scored else None
-    return Outcomes(returns, lengths, diverged, scored, terminated, last, conditions, starts)
+    binary = getattr(task, "binary_score", False) or step.score.dtype == bool
+    return Outcomes(
+        returns, lengths, diverged, scored, terminated, last, conditions, starts, binary
+    )
 
 
 def _disturbance(

@@ -1,10 +1,11 @@
-"""Running moments and confidence intervals."""
+"""Running moments, and curves fitted never to fall."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from etude.numerics.arrays import Array
+from etude.numerics.intervals import mean_interval as mean_interval
 
 
 class Moments(NamedTuple):
@@ -30,20 +31,6 @@ class Moments(NamedTuple):
     @property
     def sd(self) -> Array:
         return np.sqrt(self.variance + 1e-8)
-
-
-def mean_interval(values: Array) -> tuple[float, float]:
-    """95% interval for the mean of two or more values: Wilson's if all are 0 or 1, else t."""
-    from scipy.special import ndtri, stdtrit
-
-    n, mean = len(values), float(np.mean(values))
-    if np.isin(values, (0, 1)).all():
-        k = ndtri(0.975) ** 2 / n
-        half = np.sqrt(k * mean * (1 - mean) + k * k / 4) / (1 + k)
-        mean = (mean + k / 2) / (1 + k)
-    else:
-        half = stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)
-    return float(mean - half), float(mean + half)
 
 
 def rising(values: Array) -> Array:

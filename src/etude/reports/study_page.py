@@ -54,7 +54,8 @@ def _state(summary: Summary) -> Iterator[str]:
 def _overall(summary: Summary) -> Iterator[str]:
     yield "<h2>Over all tasks</h2>" + note(
         "On each task, 0 is the floor: the runs' median before learning. 1 is the best result. "
-        "The bootstrap keeps each task's number of runs."
+        "The bootstrap keeps each task's number of runs, and its intervals end where this scale "
+        "does."
     )
     ranked = sorted(summary["methods"].items(), key=lambda x: -x[1]["value"])
     yield table(["method", "interquartile mean"], ((m, estimate(x, "value")) for m, x in ranked))

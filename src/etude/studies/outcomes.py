@@ -1,7 +1,7 @@
 """What a study's runs show together, ready for JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from etude.core.run import Run
 from etude.numerics import aggregates
 from etude.numerics.arrays import Array
+from etude.numerics.intervals import FRACTION, UNBOUNDED, Scale
 from etude.numerics.statistics import rising
 from etude.studies.design import Job
 from etude.studies.labour import analysis_of, is_done, novice_of
@@ -70,27 +71,43 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         floor = floor if best > floor else worst
         span = best - floor or 1.0
         own = [x._replace(value=worst) if x.status == "failed" else x for x in own]
-        cells = {method: _Cell(runs) for method, runs in _grouped(own, "method").items()}
+        cells = {
+            method: _Cell(runs, _scale_of(done)) for method, runs in _grouped(own, "method").items()
+        }
         tasks[task] = {"measure": done[0].measure, "floor": floor} | _task(cells, floor)
         for method, cell in cells.items():
             if cell.runs:
                 scaled[method][task] = (cell.values - floor) / span
     whole = {m: list(x.values()) for m, x in scaled.items() if len(x) == len(tasks)}
+    scale = Scale(min([0.0, *(x.min() for own in whole.values() for x in own)]), 1.0)
+    factors = {x.job.trial.method: x.job.trial.factors for x in outcomes}
     statuses = [x.status for x in outcomes]
     return {
         "jobs": len(outcomes),
         **{name: statuses.count(name) for name in ("done", "failed", "unfinished")},
         "failures": [{"run": x.job.folder, "reason": x.reason} for x in outcomes if x.reason],
-        "methods": {m: _estimate(*aggregates.stratified(x, _rng())) for m, x in whole.items()},
+        "methods": {m: _estimate(*_bootstrapped(x, scale)) for m, x in whole.items()},
         "improvement": _improvements(whole),
-        "factors": _factors({x.job.trial.method: x.job.trial.factors for x in outcomes}, whole),
+        "factors": _factors(factors, whole, scale),
         "tasks": tasks,
         "left_out": [x for x in _grouped(outcomes, "task") if x not in tasks],
     }
 
 
-def _rng() -> np.random.Generator:
-    return np.random.default_rng(0)
+def _scale_of(done: Sequence[Outcome]) -> Scale:
+    """The values that these runs' measure can take. Goal babbling's return is minus a distance."""
+    if done[0].measure == "score":
+        return FRACTION
+    babbled = all(x.job.trial.settings.get("algo") == "explore" for x in done)
+    return Scale(high=0.0) if babbled else UNBOUNDED
+
+
+def _bootstrapped(
+    scores: Sequence[Array],
+    scale: Scale,
+    statistic: Callable[[Array], Array] = aggregates.interquartile_mean,
+) -> tuple[float, list[float] | None]:
+    return aggregates.stratified(scores, np.random.default_rng(0), statistic, scale)
 
 
 def _estimate(value: float, interval: list[float] | None) -> dict[str, Any]:
@@ -100,7 +117,8 @@ def _estimate(value: float, interval: list[float] | None) -> dict[str, Any]:
 class _Cell:
     """One method on one task. In a search, each seed stands for the draw that the others chose."""
 
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+    def __init__(self, outcomes: Sequence[Outcome], scale: Scale) -> None:
+        self.scale = scale
         self.all, draws = outcomes, list(_grouped(outcomes, "draw").values())
         table = np.array([[x.value for x in runs] for runs in draws])
         seeds = np.flatnonzero(~np.isnan(table).any(0))  # so that every draw has the same budget
@@ -116,7 +134,7 @@ class _Cell:
             return found | {"values": []}
         return found | {
             "values": self.values.tolist(),
-            **_estimate(*aggregates.stratified([self.values], _rng())),
+            **_estimate(*_bootstrapped([self.values], self.scale)),
             "curve": self._curve(),
             "steps_to": [self._steps_to(level) for level in levels],
             **self._search(),
@@ -130,7 +148,7 @@ class _Cell:
         steps = np.linspace(min(start, end), end, min(_CURVE_POINTS, len(done[0].steps)))
         curves = [np.interp(steps, x.steps, x.curve) for x in done]
         curves += [np.full(len(steps), x.value) for x in self.runs if x.status == "failed"]
-        points = [aggregates.stratified([x], _rng()) for x in np.transpose(curves)]
+        points = [_bootstrapped([x], self.scale) for x in np.transpose(curves)]
         low, high = np.transpose([interval or (x, x) for x, interval in points]).tolist()
         return {"steps": steps.tolist(), "value": [x for x, _ in points], "low": low, "high": high}
 
@@ -207,14 +225,14 @@ def _improvements(scores: Mapping[str, Sequence[Array]]) -> list[dict[str, Any]]
     """Among the best methods, each over each that ranks below it."""
     ranked = sorted(scores, key=lambda x: -aggregates.interquartile_mean(np.concatenate(scores[x])))
     return [
-        {"method": a, "over": b} | _estimate(*aggregates.improvement(scores[a], scores[b], _rng()))
+        {"method": a, "over": b} | _estimate(*aggregates.improvement(scores[a], scores[b]))
         for i, a in enumerate(ranked[:_MOST_PAIRED])
         for b in ranked[i + 1 : _MOST_PAIRED]
     ]
 
 
 def _factors(
-    factors: Mapping[str, Mapping[str, str]], scores: Mapping[str, Sequence[Array]]
+    factors: Mapping[str, Mapping[str, str]], scores: Mapping[str, Sequence[Array]], scale: Scale
 ) -> dict[str, Any]:
     """Main effects, where several things are varied: the mean at each level of each."""
     pooled = defaultdict[str, dict[str, list[Array]]](lambda: defaultdict(list))
@@ -223,8 +241,7 @@ def _factors(
             pooled[name][level] += own
     return {
         name: {
-            k: _estimate(*aggregates.stratified(x, _rng(), lambda y: y.mean(-1)))
-            for k, x in levels.items()
+            k: _estimate(*_bootstrapped(x, scale, lambda y: y.mean(-1))) for k, x in levels.items()
         }
         for name, levels in pooled.items()
         if len(pooled) > 1
