@@ -99,7 +99,7 @@ def digest_of(material: Policy | Synergies | Recording) -> str:
 def require_same(run: Run, materials: Materials) -> None:
     for name in KINDS:
         new, old = getattr(materials, name), run.path / stored_name(name)
-        if new and old.exists() and digest_of(new) != hashlib.sha256(old.read_bytes()).hexdigest():
+        if new and old.exists() and digest_of(new) != digest_of(KINDS[name].load(old)):
             raise UsageError(
                 f"{run.path} was started with another file as {name}. Use `etude resume`, "
                 "which takes the run's own copy, or choose another --out."

@@ -38,9 +38,11 @@ class Materials(NamedTuple):
     """For position or velocity actions. It is rebuilt from the gains in the settings."""
 
     def save(self, folder: Path) -> None:
+        """Write the copies that the run's folder lacks."""
         for name in KINDS:
-            if (material := getattr(self, name)) is not None:
-                material.save(folder / stored_name(name))
+            copy = folder / stored_name(name)
+            if (material := getattr(self, name)) is not None and not copy.exists():
+                material.save(copy)
 
     @classmethod
     def load(cls, folder: Path, config: Mapping[str, Any]) -> "Materials":

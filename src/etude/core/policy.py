@@ -1,5 +1,6 @@
 """Policy: raw observation and memory in, action and memory out."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from etude.core.errors import UsageError, unknown
-from etude.core.files import PathLike, read_arrays, reading, write_arrays
+from etude.core.files import PathLike, read_arrays, reading, write_arrays, write_bytes
 from etude.core.spaces import Actions, Observations
 from etude.core.stages import KINDS, Stage, memory_size, needs_task, run_stages
 from etude.core.task import Task
@@ -17,6 +18,7 @@ from etude.numerics.arrays import Array
 MAX_STAGES = 200
 TASK_COPY = "inputs/task.zip"
 """Within a run."""
+_BESIDE = ".task.zip"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Policy:
     parameters: dict[str, float] = field(default_factory=dict)
     """The task's parameters when the policy was trained."""
     definition: str | bytes = field(default="", repr=False)
-    """The task's own file, or a zip of its files, if it was read from any."""
+    """The text of a Pinball layout, or a zip of a task file and its model if they are at hand."""
 
     @classmethod
     def on(cls, task: Task, stages: Sequence[Stage], parameters: Mapping[str, float]) -> "Policy":
@@ -92,8 +94,17 @@ class Policy:
                 f"Use it where it was trained{f', on {self.task}' * bool(self.task)}."
             )
 
-    def save(self, path: PathLike, critic: tuple[Stage, ...] = ()) -> None:
-        """Write one self-contained file. A run's snapshots also keep the `critic`."""
+    def save(
+        self, path: PathLike, critic: tuple[Stage, ...] = (), *, with_task: bool = False
+    ) -> None:
+        """Write one file with all that the policy needs to act. It never holds a user's model.
+
+        Args:
+            path: The file to write.
+            critic: The stages of a critic, which a run's snapshots keep.
+            with_task: If the task came from a task file, also write that file and its model to
+                PATH.task.zip. While the two stay together, `eval` and `video` need no `task`.
+        """
         header: dict[str, Any] = {
             "task": self.task,
             "parameters": self.parameters,
@@ -101,11 +112,11 @@ class Policy:
             "actions": asdict(self.actions),
         }
         arrays: dict[str, Array] = {}
-        if isinstance(self.definition, bytes):
-            if _run_copy(Path(path)) != self.definition:
-                arrays["definition"] = np.frombuffer(self.definition, np.uint8)
-        elif self.definition:
-            header["definition"] = self.definition
+        if isinstance(self.definition, str):
+            header |= {"definition": self.definition} if self.definition else {}
+        elif with_task:
+            write_bytes(Path(f"{os.fspath(path)}{_BESIDE}"), self.definition)
+            header["task_copy"] = True
         for chain, stages in (("policy", self.stages), ("critic", critic)):
             header[chain] = [
                 {"name": s.name, "kind": s.kind, "settings": s.settings} for s in stages
@@ -124,9 +135,7 @@ class Policy:
                 Actions.from_json(header["actions"]),
                 _stages(header, arrays, "policy"),
                 dict(header["parameters"]),
-                arrays["definition"].tobytes()
-                if "definition" in arrays
-                else _run_copy(path) or str(header.get("definition", "")),
+                _definition(path, header, arrays),
             )
             policy.check()
         return policy
@@ -141,11 +150,18 @@ class Policy:
         self.actions.unflatten(self.trace(nothing, self.reset())[0]["action"])
 
 
-def _run_copy(path: Path) -> bytes:
-    """A run's snapshots share one copy of the task's files, whose meshes may be large."""
-    folder = path.absolute().parent
-    copy = folder.parent / TASK_COPY
-    return copy.read_bytes() if folder.name == "snapshots" and copy.is_file() else b""
+def _definition(path: Path, header: dict[str, Any], arrays: dict[str, Array]) -> str | bytes:
+    """The task's files: from the policy file of 0.6.0 that holds them, or from beside the file."""
+    if "definition" in arrays:
+        return arrays["definition"].tobytes()
+    path, copy = path.resolve(), None
+    if header.get("task_copy"):
+        copy = path.with_name(path.name + _BESIDE)
+    elif path.parent.name == "snapshots":
+        copy = path.parent.parent / TASK_COPY
+    elif path.name == "policy.safetensors":
+        copy = path.parent / TASK_COPY
+    return copy.read_bytes() if copy and copy.is_file() else str(header.get("definition", ""))
 
 
 def load_critic(path: PathLike) -> tuple[Stage, ...]:

@@ -136,9 +136,13 @@ def test_a_run_and_its_policy_outlive_their_files():
     assert etude.eval(run, task=file, episodes=3) != expected
     Path(file).unlink(), Path("arm.xml").unlink()
     shutil.copy(run.policy_file, "alone.safetensors")
-    assert etude.eval("alone.safetensors", episodes=3) == expected
-    assert etude.eval(run.snapshots[64], episodes=3) == expected
-    assert run.snapshots[64].read_bytes().count(b"task.toml") == 0
+    etude.load(run).save("shared.safetensors", with_task=True)
+    for policy in (run, run.policy_file, run.snapshots[64], "shared.safetensors"):
+        assert etude.eval(policy, episodes=3) == expected
+    assert not any(b"arm.xml" in x.read_bytes() for x in Path().rglob("*.safetensors"))
+    with pytest.raises(UsageError, match="--task"):
+        etude.eval("alone.safetensors")
+    assert etude.eval("alone.safetensors", task=written(), episodes=3) == expected
     assert str(Path.cwd()).encode() not in run.policy_file.read_bytes()
     assert command("resume", "run", "--steps", 128, "--no-report").wait() == 0
 

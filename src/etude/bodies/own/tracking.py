@@ -38,7 +38,6 @@ class Track(Goal):
         if keys.degrees if keys.site else any(keys.offset):
             raise UsageError("degrees is for joints, and offset for a site. Remove the other.")
         self.file, table = path.name, Table(path)
-        table.refuse_summary()
         if keys.site:
             self.space = PointSpace(
                 body, find_point(body.model, keys.site, keys.offset), keys.tolerance
