@@ -86,7 +86,9 @@ def components():
         played = {"episodes": 48} if method == "task" else {}
         found = etude.synergies(source, signal=signal, method=method, count=count, **played)
         rows = found.sample[found.opening :][:: 4 if signal == "action" else 100]
-        replace(found, sample=rows, opening=0, findings={}).save(KEPT / f"{name}.safetensors")
+        replace(found, sample=rows, opening=0, findings={}).save(
+            KEPT / f"{name}.safetensors", rows=True
+        )
         return {"r2": found.r2} | {"survival": found.findings.get("survival")}
 
     for name, recipe in COMPONENTS.items():

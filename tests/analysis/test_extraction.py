@@ -135,12 +135,8 @@ def test_filtering_keeps_the_envelope_and_drops_drift():
     file = saved(
         np.column_stack([time, raw + 1e-3 * rng.normal(size=raw.shape)]), ["time", "a", "b"]
     )
-    with pytest.raises(UsageError, match="looks like raw EMG"):
-        etude.synergies(file)
     saved([[k + 1, k + 0.5, k + 0.75] for k in range(4)], ["cycle", "on", "off"], "cycles.csv")
-    with pytest.raises(UsageError, match="looks like raw EMG"):
-        etude.synergies(file, cycles="cycles.csv", rate=200)
-    found = etude.synergies(file, raw=True, cycles="cycles.csv", method="pca", count=2)
+    found = etude.synergies(file, cycles="cycles.csv", method="pca", count=2)
     phase = np.r_[np.linspace(0.5, 0.75, 100, False), np.linspace(0.75, 1.5, 100, False)]
     expected = np.tile(np.sin(np.pi * phase) ** 2, 3)
     np.testing.assert_allclose(found.decode(found.activations)[:, 0], expected, atol=0.06)

@@ -66,6 +66,10 @@ SAVED = {
         [[f'"{x}"' for x in NAMES], *([f'"{i}"', *x] for i, x in enumerate(ROWS[1:], 1))], " "
     ),
     "aligned": text([[f'"{x}"' for x in NAMES], *ROWS[1:]], "   "),
+    "UTF-16": text(separator="\t", end="\r\n").encode("utf-16"),
+    "UTF-16 without a mark": text().encode("utf-16-le"),
+    "rows without a time": text([*beside("time", str), ["SD", *ROWS[1]], ["", *ROWS[1]]]),
+    "a row called mean": text([*beside("who", lambda i: "A"), ["Mean", "1", "1", "1"]]),
     "all at once": "\ufeffEMG;;\r\n\r\n" + text(COMMAS, ";", "\r\n") + ";;\r\n",
 }
 
@@ -113,14 +117,11 @@ def test_a_table_without_names_loses_no_row_and_gains_none(header):
         (text(with_cell(5, "inf")), "'inf'"),
         (text([ROWS[0], ["NaN"] * 3, *ROWS[1:]]), "'TA'.*a gap in row 2"),
         ('a,b\n"1,911",809\n12,"2,500"\n3,4\n', "'1,911'.*thousands"),
-        (text([*beside("time", str), ["SD", *ROWS[1]], ["", *ROWS[1]]]), "Row 32.*summary"),
         (text([["TA", "SO", "ta"], *ROWS[1:]]), "2 columns named 'ta'"),
-        (text([*beside("who", lambda i: "A"), ["Mean", "1", "1", "1"]]), "Row 32.*summary"),
         (text([*ROWS, ROWS[0], *ROWS[1:]]), "'TA'.*row 32"),
         (text(ROWS[:1]), "no rows of numbers"),
         ("", "no rows of numbers"),
-        (text().replace("TA", "Tä").encode("cp1252"), "not UTF-8"),
-        (text().encode("utf-16"), "not UTF-8"),
+        (bytes(range(256)) * 9, "neither a workbook nor text"),
         (",".join("1" * 5000), "5,000 columns"),
     ],
 )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from etude.analysis import raw_emg
 from etude.analysis.signals import Series
 from etude.core.errors import UsageError
 from etude.numerics.arrays import Array
@@ -11,43 +12,71 @@ from etude.numerics.arrays import Array
 HIGH_PASS, LOW_PASS, ORDER = 50.0, 20.0, 4
 """Butterworth filters, in Hz, each run forward and backward."""
 CYCLE_POINTS = 200
-_SHORTEST = 50
+_SHORTEST = raw_emg.FEWEST_ROWS
 
 
-def refuse_raw(series: Series, cycled: bool) -> None:
-    """Raw EMG swings about zero in every column, from one sample to the next."""
-    head, dt = series.values[:5000], series.dt or np.inf
-    fast = cycled or dt <= 1 / 500 or (dt <= 1 and (1 / dt) % 1 < 1e-6 and dt >= 0.2)  # or in ms
-    if fast and len(head) > _SHORTEST and head.size:
-        crossings = np.mean(np.diff(np.sign(head - head.mean(0)), axis=0) != 0, 0)
-        if head.min() < 0 and np.median(crossings) > 0.1:
-            raise UsageError(
-                f"{series.origin} looks like raw EMG: it swings about zero from row to row. Add "
-                "--raw to filter it, or --method pca to take it as it is."
-            )
+def prepared(series: Series, raw: bool) -> Series:
+    """Envelopes, if the series behaves like EMG that needs filtering or is declared `raw`."""
+    rate = 1 / series.dt if series.dt else None
+    usable = rate if rate and rate > 2 * HIGH_PASS else None
+    state = raw_emg.emg_state(series.values, usable)
+    if not (state or raw):
+        if series.is_emg and len(series.values) < _SHORTEST and series.values.min() < 0:
+            return _noted(series, f"{series.origin} is too short to filter, and is taken as it is.")
+        return series
+    if state and not rate:
+        usable = raw_emg.likely_rate(series.values)
+        note = (
+            f"No sampling rate is given, so the filters assume {usable:g} Hz. Set it with --rate."
+        )
+        series = _noted(series, note)
+    elif state and rate and 1 <= round(rate, 6) <= 10:
+        usable = 1000 * rate
+        note = f"The time is taken to be in ms, which makes {usable:.5g} Hz. --rate overrules that."
+        series = _noted(replace(series, dt=1 / usable), note)
+    if not usable:
+        known = f"comes to {rate:.3g} Hz, too slow for raw EMG" if rate else "is not known"
+        other = "" if raw else " If it only looks like raw EMG, add --no-filter."
+        raise UsageError(
+            f"The sampling rate of {series.origin} {known}. Give it with --rate.{other}"
+        )
+    steps = "rectified" if state == "rectified" else f"high-passed at {HIGH_PASS:g} Hz, rectified"
+    return _noted(
+        envelopes(series, usable, state == "rectified"),
+        f"Filtered as raw EMG: {steps}, low-passed at {LOW_PASS:g} Hz, and scaled to 0 to 1.",
+    )
 
 
-def envelopes(series: Series) -> Series:
-    """High-pass, rectify and low-pass; then bring each muscle's range to 0 to 1, in each group."""
+def _noted(series: Series, note: str) -> Series:
+    return replace(series, notes=(*series.notes, note))
+
+
+def envelopes(series: Series, rate: float, rectified: bool) -> Series:
+    """High-pass and rectify, unless that is done; low-pass; and scale each group to 0 to 1."""
     from scipy.signal import butter, sosfiltfilt
 
-    rate = 1 / series.dt if series.dt else 0.0
-    if rate <= 2 * HIGH_PASS:
-        known = f"comes to {rate:.3g} Hz, too slow for raw EMG" if rate else "is not known"
-        raise UsageError(f"The sampling rate of {series.origin} {known}. Give it with --rate.")
     high, low = (
         butter(ORDER, corner, kind, fs=rate, output="sos")
         for corner, kind in ((HIGH_PASS, "highpass"), (LOW_PASS, "lowpass"))
     )
+
+    def envelope(raw: Array) -> Array:
+        size = raw if rectified else np.abs(sosfiltfilt(high, raw - raw.mean()))
+        return sosfiltfilt(low, size).clip(0)
+
     values = np.empty(series.values.shape)
     for rows in [np.arange(len(values))] if series.groups is None else series.parts().values():
-        if len(rows) < _SHORTEST:
+        # Trials may differ in offset, and a filter would ring at the step between them.
+        starts = (
+            np.flatnonzero(np.diff(rows if series.clock is None else series.clock[rows]) < 0) + 1
+        )
+        if (shortest := np.diff([0, *starts, len(rows)]).min()) < _SHORTEST:
             raise UsageError(
-                f"{series.origin} has a stretch of {len(rows)} rows, too few to filter."
+                f"{series.origin} has a stretch of {shortest} rows, too few to filter."
             )
         for i in range(values.shape[1]):
             raw = series.values[rows, i]
-            smooth = sosfiltfilt(low, np.abs(sosfiltfilt(high, raw - raw.mean()))).clip(0)
+            smooth = np.concatenate([envelope(x) for x in np.split(raw, starts)])
             # Scaling would turn a dead channel's rounding errors into a signal.
             values[rows, i] = (smooth - smooth.min()) / np.ptp(smooth) if np.ptp(raw) else 0
     return replace(series, values=values)

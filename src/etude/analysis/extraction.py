@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,9 @@ from etude.numerics import factorisation
 from etude.numerics.arrays import Array
 
 SAMPLE_ROWS, OPENING_ROWS = 2000, 400
-"""Kept with the synergies, for figures, comparisons and the range that a novice may use."""
+"""Kept in memory with the synergies, for figures and for the summaries in their file."""
+_RIPPLE = 0.02
+"""The share of a column's sum of squares that may lie below zero in an envelope."""
 _SEARCH_ROWS = 2000
 """NMF tries its starts on this many rows, and then refines the best on all."""
 _ICA_ROWS = 50_000
@@ -188,12 +191,27 @@ def _negentropy(sources: Array) -> float:
     return float((7.413 * lopsided**2 + 33.67 * peaked**2).sum())
 
 
+def suits_nmf(series: Series) -> bool:
+    """Whether a signal is never negative, but for the ripple that filters leave in envelopes."""
+    values = series.values
+    if not values.size or not values.min() < 0:
+        return bool(values.size)
+    below = sum(np.square(x.clip(max=0)).sum(0) for x in factorisation.blocks(values))
+    whole = np.einsum("ij,ij->j", values, values)
+    slight = (below <= _RIPPLE * np.maximum(whole, np.median(whole))).all()
+    return bool(slight) and series.is_emg is not False
+
+
 class NMF(Extractor):
     """R2 is taken about the grand mean of all columns, as is usual for EMG."""
 
     method = "nmf"
 
     def __init__(self, series: Series, seed: int) -> None:
+        if series.values.size and series.values.min() < 0 and suits_nmf(series):
+            share = np.mean(series.values < 0)
+            note = f"{100 * share:.2g}% of the values are a little under 0, and count as 0."
+            series = replace(series, values=series.values.clip(0), notes=(*series.notes, note))
         super().__init__(series, seed)
         if self.values.min() < 0:
             lowest = self.values.min(0)

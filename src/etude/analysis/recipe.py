@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from etude.analysis.extraction import EXTRACTORS, Extractor
+from etude.analysis.extraction import EXTRACTORS, Extractor, suits_nmf
 from etude.analysis.signals import Series
 from etude.analysis.survival import Trial
 from etude.core.errors import UsageError, few
@@ -74,7 +74,7 @@ class Recipe(Settings):
             if curves
             else []
         )
-        findings: dict[str, Any] = {"rule": recipe.rule, "notes": list(series.notes)}
+        findings: dict[str, Any] = {"rule": recipe.rule, "notes": list(extractor.series.notes)}
         if extractor.constant:
             findings["notes"].append(f"Constant throughout: {few(extractor.constant)}.")
         if trial is not None:
@@ -107,9 +107,7 @@ class Recipe(Settings):
 
 
 def _by_sign(series: Series) -> str:
-    if series.signal in MUSCLE_SIGNALS and series.values.size and series.values.min() >= 0:
-        return "nmf"
-    return "pca"
+    return "nmf" if series.signal in MUSCLE_SIGNALS and suits_nmf(series) else "pca"
 
 
 def _spaced(most: int, count: int) -> list[int]:

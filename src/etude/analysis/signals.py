@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from etude.core.columns import bookkeeping, chosen_columns, filled_down
-from etude.core.errors import UsageError
+from etude.core.columns import chosen_columns, keeps_books
+from etude.core.errors import UsageError, few
 from etude.core.recording import Recording
+from etude.core.synergies import MUSCLE_SIGNALS
+from etude.core.units import VOLTS, conversion
 from etude.numerics.arrays import Array
 
 if TYPE_CHECKING:
+    from etude.core.clocks import Clock
     from etude.core.tables import Table
 
 
@@ -34,6 +37,8 @@ class Series:
     grouping: str = "group"
     """What those labels are."""
     notes: tuple[str, ...] = ()
+    is_emg: bool | None = None
+    """Whether it is EMG, if a table's header shows that."""
 
     def rows(self, chosen: Array) -> "Series":
         clock, groups = (x if x is None else x[chosen] for x in (self.clock, self.groups))
@@ -84,36 +89,50 @@ def from_array(values: Array, signal: str) -> Series:
 
 
 def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | None) -> Series:
-    """Unless `columns` says otherwise, the muscles are all numbers that are not bookkeeping."""
-    from etude.core.clocks import find_clock
+    """The `columns`, or else those that hold muscles. Voltages are all in the first one's unit."""
+    from etude.analysis.muscle_columns import is_emg, is_other_sensor, muscle_columns
 
-    table.refuse_summary()
     names, origin = table.names, str(table.path)
     grouping = None if by is None else table.find(by)
-    counters = bookkeeping(table)
     if columns:
         kept = chosen_columns(names, columns, origin)
     else:
-        kept = [i for i in table.numeric if i not in counters and i != grouping]
+        kept = [i for i in muscle_columns(table, signal in MUSCLE_SIGNALS) if i != grouping]
     for name, uses in Counter(names[i].casefold() for i in kept).items():
         if uses > 1 or not name:
             cause = f"{uses} columns named {name!r}" if name else "a column of numbers with no name"
             raise UsageError(f"{origin} has {cause}. Give each muscle its own name in the header.")
     left = [name for i, name in enumerate(names) if name and i not in kept and i != grouping]
-    notes = [f"Not taken for muscles: {', '.join(left)}."] * bool(left and not columns)
-    axis = next((names[i] for i in counters if names[i].lower() == "x"), None)  # as recorders say
-    clock = find_clock(table) or (find_clock(table, axis) if axis else None)
-    clock = clock if clock and clock.tick and clock.column not in kept else None
+    left = list(dict.fromkeys(left))
+    notes = [f"Not taken for muscles: {few(left, 12)}."] * bool(left and not columns)
+    table.narrow(kept)
+    values, clock = table.numbers(kept), _clock(table, kept)
+    if len(set(volts := [x for x in map(table.unit, kept) if x in VOLTS])) > 1:
+        values = values * [conversion(table.unit(i), volts[0]) for i in kept]
+    others = [is_other_sensor(table, i) or table.angle_unit(i) == "deg" for i in kept]
     return Series(
-        table.numbers(kept),
+        values,
         tuple(names[i] for i in kept),
         signal,
         origin,
         dt=_interval(clock.values * clock.tick) if clock else None,
         clock=clock.values if clock else None,
-        groups=None if grouping is None else filled_down(table.text(grouping)),
-        notes=tuple(notes),
+        groups=None if grouping is None else table.labels(grouping),
+        notes=(*table.notes, *notes),
+        is_emg=any(is_emg(table, i) for i in kept) or (False if all(others) else None),
     )
+
+
+def _clock(table: "Table", signals: Sequence[int]) -> "Clock | None":
+    """The time; or else a first column that is no signal, and is called X or counts in seconds."""
+    from etude.core.clocks import find_clock
+
+    clock, first = find_clock(table), table.numeric[0]
+    if not clock and (name := table.names[first]) and first not in signals:
+        step = _interval(table.values[:, 0]) or 1
+        if name.lower() == "x" or (step < 0.01 and not keeps_books(name)):
+            clock = find_clock(table, name)
+    return clock if clock and clock.tick and clock.column not in signals else None
 
 
 def _interval(seconds: Array) -> float | None:

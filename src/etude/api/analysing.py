@@ -14,6 +14,7 @@ from etude.analysis.recipe import Recipe
 from etude.analysis.survival import Trial, can_project
 from etude.api.exports import Destination
 from etude.api.sources import SignalSource, TableOptions, Wanted, is_table, opened, start_trial
+from etude.core.contents import is_tabular
 from etude.core.errors import UsageError
 from etude.core.files import PathLike
 from etude.core.policy import Policy
@@ -45,6 +46,7 @@ def synergies(
     by: str | None = None,
     sheet: str | None = None,
     raw: bool = False,
+    filter: bool = True,
     rate: float | None = None,
     cycles: PathLike | None = None,
     task: "TaskSource | None" = None,
@@ -59,7 +61,7 @@ def synergies(
     Args:
         source: A policy (as in `eval`), a recording, a table, an array or a synergy file.
         method: task, pca, nmf or ica. By default task for a policy's action, nmf for muscle
-            signals that are never negative, and otherwise pca.
+            signals that are hardly ever negative, and otherwise pca.
         count: How many synergies.
         rule: Or how to choose that: variance, linear-fit or score.
         keep: The share of the variance or of the score that the rule keeps; 0.9 by default.
@@ -73,8 +75,9 @@ def synergies(
         snapshots: Follow the synergies through a run's snapshots.
         by: A table's column, each of whose groups also gets synergies of its own.
         sheet: Of a workbook.
-        raw: The table is raw EMG, to be filtered.
-        rate: Its rows a second, if no time column says.
+        raw: Filter the table as raw EMG, even if it does not look like that.
+        filter: Turn a table that looks like raw EMG into envelopes first.
+        rate: The table's rows a second, if neither a time column nor its header says.
         cycles: A table of the times at which each cycle's phases begin, to resample over.
         task: Where to play a policy; by default where it was trained.
         episodes: For recording a policy, and for each measurement of its score.
@@ -84,17 +87,19 @@ def synergies(
         quiet: Show no progress.
     """
     recipe = Recipe(method=method, count=count, rule=rule, keep=keep, seed=seed)  # type: ignore[arg-type]
-    table = TableOptions(by=by, sheet=sheet, raw=raw, rate=rate, cycles=cycles)
+    table = TableOptions(by=by, raw=raw, filter=filter, rate=rate, cycles=cycles)
     columns = [columns] if isinstance(columns, str) else list(columns or ())
     inputs = (source, compare, electrodes, cycles)
     drawn = plates.checked_kind(figures, out and report)
     destination = Destination(Path(out), report, inputs) if out is not None else None
-    held, other = opened(source, by is not None), None if compare is None else opened(compare)
+    held = opened(source, sheet, by is not None)
+    other = None if compare is None else opened(compare, None if is_tabular(source) else sheet)
     stored = held if isinstance(held, Synergies) else None
     of_play = {"task": task, "episodes": episodes, "parameters": parameters}
     for applies, what, options in (
         (is_table(held), "a source that is a table", {"by": by}),
         (is_table(held) or is_table(other), "a table", dict.fromkeys(table.given(), True)),
+        (is_tabular(source) or is_tabular(compare), "a workbook", {"sheet": sheet}),
         (isinstance(held, Policy) or isinstance(other, Policy), "a policy", of_play),
         (not stored, "the first extraction", {"signal": signal, "columns": columns or None}),
         (other is not None, "a comparison", {"electrodes": electrodes}),
@@ -118,7 +123,7 @@ def synergies(
         if other is not None:
             signal = None if series.signal == "table" or is_table(other) else series.signal
             theirs = Wanted(signal, True, TableOptions() if is_table(held) else table)
-            their_side = replace(theirs, any_table=ours.any_table).read(other, play)
+            their_side = theirs.read(other, play)
 
         playable = trial and not columns and can_project(trial.policy, series.signal)
         if stored and recipe == Recipe(seed=seed):
@@ -128,6 +133,8 @@ def synergies(
                 recipe = replace(recipe, method=stored.method)  # type: ignore[arg-type]
             recipe = recipe.settled(series, trial if playable else None)
             found = recipe.extract(series, trial if playable else None, bool(out and report))
+            if stored:  # its rows are not in order of time
+                found = replace(found, sample=found.spread, opening=0)
         if by:
             found = with_groups(found, series, recipe.without_play())
         if history and trial:
@@ -155,7 +162,7 @@ def _wanted(
     if not (signal or tabular or theirs == "table"):
         signal = theirs
     muscles = recipe.method == "nmf" or theirs == "table"
-    return Wanted(signal, muscles, table, columns, any_table=recipe.method is not None)
+    return Wanted(signal, muscles, table, columns)
 
 
 def _snapshots_of(source: Any) -> dict[int, Path]:

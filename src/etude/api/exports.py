@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from etude.analysis.signals import Series
+from etude.core.destinations import save_result
 from etude.core.errors import UsageError
 from etude.core.files import check_destination, write_bytes
 from etude.core.synergies import Synergies, companions
@@ -36,12 +37,16 @@ class Destination:
         tables = {"weights": _weights(found)}
         tables |= {"activations": _activations(found, series)} if series else {}
         tables |= {"groups": _group_weights(found)} if found.groups else {}
-        for name in self.beside.keys() & self.earlier:
-            self.beside[name].unlink(missing_ok=True)
-        written = [*tables, *["report"] * self.report]
-        replace(found, findings=found.findings | {"written": written}).save(self.path)
+
+        def save(path: Path, written: list[str]) -> None:
+            replace(found, findings=found.findings | {"written": written}).save(path)
+
+        if self.path.exists():  # the same analysis again only adds what is missing
+            save_result(self.path, lambda path: save(path, self.earlier))
+        save(self.path, list(dict.fromkeys([*self.earlier, *tables, *["report"] * self.report])))
         for name, columns in tables.items():
-            write_table(self.beside[name], columns)
+            if not self.beside[name].exists():
+                write_table(self.beside[name], columns)
         if self.report:
             from etude.reports.synergy_page import synergy_page
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from etude.api import playing
 from etude.api.recordings import recording_in
-from etude.core.files import TABLE_SUFFIXES, has_suffix, kind_of
+from etude.core.contents import content_of, is_tabular
+from etude.core.files import kind_of
 from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.core.synergies import Synergies
@@ -14,12 +15,13 @@ from etude.core.synergies import Synergies
 
 def load(source: playing.PolicySource) -> Any:
     """The Policy or Repertoire of a run or a file, or a shipped expert; the Recording in a file, a
-    table or a Minari dataset; or the Synergies in a file. Only data is read.
+    table, a NumPy array or a Minari dataset; or the Synergies in a file. A file's content decides
+    which it is, and only data is read.
 
     A file or folder that exists comes before an expert of the same name.
     """
     if isinstance(source, str | os.PathLike):
-        if has_suffix(source, *TABLE_SUFFIXES):
+        if is_tabular(source) or content_of(source) == "array":
             return Recording.load(source)
         if isinstance(recording := recording_in(source), Recording):
             return recording

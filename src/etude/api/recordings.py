@@ -1,10 +1,12 @@
 """Recordings in each of their formats."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from etude.core.destinations import save_result
 from etude.core.errors import UsageError, extra
 from etude.core.files import TABLE_SUFFIXES, check_destination, has_suffix, kind_of, require_suffix
 from etude.core.recording import Recording
@@ -20,7 +22,7 @@ def _dataset(path: Path) -> Path | None:
 
 
 def recording_in(source: Any) -> Any:
-    """The Recording, if `source` names one in any format; and otherwise `source` as it is."""
+    """The Recording, if `source` is a recording file or a Minari dataset; else `source` itself."""
     if not isinstance(source, str | os.PathLike):
         return source
     if data := _dataset(path := Path(source)):
@@ -28,15 +30,11 @@ def recording_in(source: Any) -> Any:
             from etude.interop.minari import read_minari
 
             return replace(read_minari(data), file=os.fspath(source))
-    if has_suffix(path, ".csv", ".tsv") and path.is_file():
-        from etude.core.recording_table import holds_recording
-
-        return Recording.load(source) if holds_recording(path) else source
     return Recording.load(source) if kind_of(path) == "recording" else source
 
 
 def check_recording_destination(path: Path, format: Format) -> None:
-    """Before any work. Only a recording is ever replaced, and a dataset never."""
+    """Before any work. Refuses a place that is taken, unless a recording there may be this one."""
     if format == "safetensors":
         return check_destination(path, "recording")
     if format == "csv":
@@ -54,8 +52,11 @@ def check_recording_destination(path: Path, format: Format) -> None:
 
 def _is_ours(path: Path) -> bool:
     from etude.core.recording_table import holds_recording
+    from etude.core.tables import Table
 
-    return path.is_file() and holds_recording(path)
+    with suppress(UsageError):
+        return holds_recording(Table(path))
+    return False
 
 
 def save_recording(
@@ -66,4 +67,4 @@ def save_recording(
 
         write_minari(recording, path, actions)
     else:
-        recording.save(path)
+        save_result(path, recording.save)

@@ -14,15 +14,17 @@ from etude.analysis.signals import Series, from_recording
 from etude.analysis.survival import Trial
 from etude.api.playing import EXPERTS, PolicySource, load, set_up
 from etude.api.recordings import recording_in
+from etude.core.contents import content_of, is_tabular, read_array
 from etude.core.errors import UsageError, unknown
-from etude.core.files import PathLike, has_suffix, kind_of, nearby, reading
+from etude.core.files import PathLike, kind_of, nearby
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.settings import checked
-from etude.core.synergies import Synergies
+from etude.core.synergies import MUSCLE_SIGNALS, Synergies
 
 if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
+    from etude.core.tables import Table
 
 SignalSource: TypeAlias = PolicySource | Recording | Synergies | np.ndarray
 _FEWEST_EPISODES = 12
@@ -30,10 +32,16 @@ _TABLE_SIGNALS = ("action", "excitation", "activation", "position", "velocity")
 
 
 def opened(
-    source: SignalSource, as_table: bool = False
-) -> Policy | Recording | Synergies | np.ndarray | Path:
-    """What the source holds. A path that is left is a table's."""
-    source = source if as_table and has_suffix(source, ".csv") else recording_in(source)
+    source: SignalSource, sheet: str | None = None, as_table: bool = False
+) -> "Policy | Recording | Synergies | np.ndarray | Table":
+    """What the source holds. With `as_table`, a recording in a table is left as that table."""
+    if isinstance(source, str | os.PathLike) and is_tabular(source):
+        from etude.core.recording_table import holds_recording, read_recording
+        from etude.core.tables import Table
+
+        table = Table(Path(source), sheet)
+        return read_recording(table) if holds_recording(table) and not as_table else table
+    source = recording_in(source)
     if isinstance(source, Policy | Recording | Synergies | np.ndarray):
         return source
     if not isinstance(source, str | os.PathLike):
@@ -51,47 +59,40 @@ def opened(
         )
     if kind_of(path) == "synergies":
         return Synergies.load(path)
-    if kind_of(path) or path.suffix.lower() == ".safetensors":
-        return Recording.load(path)
-    if path.suffix.lower() == ".zip":
-        raise UsageError(f"{path} is an archive. If it is a checkpoint, use `etude import` first.")
-    if path.suffix.lower() == ".npy":
-        with reading(path, "array", "a NumPy"):
-            return np.load(path, allow_pickle=False)
-    return path
+    if content_of(path) == "archive":
+        raise UsageError(
+            f"{path} is an archive, or a workbook that was cut short. If it is a checkpoint, use "
+            "`etude import` first."
+        )
+    return read_array(path) if content_of(path) == "array" else Recording.load(path)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
     by: str | None = None
-    sheet: str | None = None
     raw: bool = False
+    filter: bool = True
     rate: float | None = None
     cycles: PathLike | None = None
 
     def given(self) -> list[str]:
-        return [
-            name for name, value in vars(self).items() if value is not None and value is not False
-        ]
+        return [name for name, x in vars(self).items() if x is not getattr(TableOptions, name)]
 
-    def read(
-        self, held: Path | np.ndarray, signal: str, columns: Sequence[str], anyway: bool
-    ) -> Series:
+    def read(self, held: "Table | np.ndarray", signal: str, columns: Sequence[str]) -> Series:
         if self.by and self.cycles:
             raise UsageError("Cycles belong to one trial. Give by or cycles, not both.")
-        if isinstance(held, Path):
-            from etude.core.tables import Table
-
-            series = signals.from_table(Table(held, self.sheet), signal, columns, self.by)
-        elif self.by or self.sheet or columns:
-            raise UsageError("An array has no named columns. Leave by, sheet and columns unset.")
+        if self.raw and not self.filter:
+            raise UsageError("raw asks for the filters that no-filter forbids. Give one of them.")
+        if not isinstance(held, np.ndarray):
+            series = signals.from_table(held, signal, columns, self.by)
+        elif self.by or columns:
+            raise UsageError("An array has no named columns. Leave by and columns unset.")
         else:
             series = signals.from_array(held, signal)
         if self.rate is not None:
             series = replace(series, dt=1 / checked("rate", self.rate, float, 0, 1e6, strict=True))
-        if not (self.raw or anyway):
-            emg.refuse_raw(series, cycled=self.cycles is not None)
-        series = emg.envelopes(series) if self.raw else series
+        if self.raw or (self.filter and signal in MUSCLE_SIGNALS and series.is_emg is not False):
+            series = emg.prepared(series, self.raw)
         return self._over_cycles(series, Path(self.cycles)) if self.cycles else series
 
     def _over_cycles(self, series: Series, path: Path) -> Series:
@@ -134,8 +135,6 @@ class Wanted:
     muscles: bool
     table: TableOptions
     columns: Sequence[str] = ()
-    any_table: bool = False
-    """Take a table even if it looks like raw EMG."""
 
     def read(self, held: Any, play: Callable[[Policy], Trial]) -> tuple[Series, Trial | None]:
         if isinstance(held, Synergies):
@@ -143,7 +142,14 @@ class Wanted:
         if is_table(held):
             if self.signal not in (None, *_TABLE_SIGNALS):
                 raise unknown("signal for a table to stand for", self.signal, _TABLE_SIGNALS)
-            return self.table.read(held, self.signal or "table", self.columns, self.any_table), None
+            signal, columns = self.signal or "table", self.columns
+            if not columns and not isinstance(held, np.ndarray):
+                from etude.core.recording_table import holds_recording
+
+                if holds_recording(held):  # to be grouped by one of its columns
+                    signal = self.signal or "action"
+                    columns = [f"{signal}.*"]
+            return self.table.read(held, signal, columns), None
         trial = play(held) if isinstance(held, Policy) else None
         recording: Recording = trial.record(held) if trial else held
         liked = ("activation", "excitation") if self.muscles else ()
@@ -152,10 +158,11 @@ class Wanted:
 
 
 def is_table(held: object) -> bool:
-    return isinstance(held, Path | np.ndarray)
+    return not isinstance(held, Policy | Recording | Synergies | None)
 
 
 def stored_series(synergies: Synergies) -> Series:
-    """The sample that a set of synergies keeps of its signal."""
+    """The rows that stand for the signal of a set of synergies."""
     about: tuple[Any, ...] = (synergies.names, synergies.signal, "the synergies", synergies.task)
-    return Series(synergies.spread, *about)
+    note = "Fitted to synthetic rows with the signal's statistics, as its file holds no rows."
+    return replace(Series(synergies.spread, *about), notes=(note,) * bool(synergies.stored))

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from etude.core.columns import TIME_UNITS, is_clock
+from etude.core.columns import is_clock
 from etude.core.tables import Table
+from etude.core.units import SECONDS, unit_named
 from etude.numerics.arrays import Array
-
-_UNITS = TIME_UNITS | {"milliseconds": 1e-3, "min": 60.0, "minutes": 60.0}
 
 
 class Clock(NamedTuple):
@@ -41,16 +40,9 @@ def find_clock(table: Table, name: str | None = None) -> Clock | None:
 
 
 def _tick(table: Table, column: int) -> float:
-    """By the last word of its name, or else by a cell under that which holds only a unit."""
-    cells = [row[column] for row in table.grid.top[: table.first]]
-    name = table.names[column]
-    below = cells[cells.index(name) + 1 :] if name in cells else []
-    for i, text in enumerate([name, *below]):
-        spelled = re.sub(r"([a-z])([A-Z])", r"\1 \2", re.sub("[\u00b5\u03bc]", "u", text))
-        words = re.findall(r"[a-z]+", spelled.lower())
-        if words and words[-1] in _UNITS and (not i or len(words) == 1):
-            return _UNITS[words[-1]]
-    return 1.0
+    """By its unit, or else by the last word of its name."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", table.names[column]))
+    return SECONDS.get(table.unit(column) or unit_named(words[-1] if words else "") or "s", 1.0)
 
 
 def _runs(values: Array) -> bool:

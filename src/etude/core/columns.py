@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from etude.core.errors import UsageError, unknown
+from etude.core.units import split_unit
 from etude.numerics.arrays import Array
 
 if TYPE_CHECKING:
@@ -22,20 +23,29 @@ TIME_UNITS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "ns": 
 _QUALIFIERS = {*TIME_UNITS, "gait", "of", "in", "no", "nr", "number", "sub", "stamp"}
 _QUALIFIERS |= {"0"}
 _ACTION = re.compile(r"actions?([ _.\[].*|\d+)?", re.IGNORECASE)
+_X_AXIS = re.compile(
+    r"(.*: )?x[ _.]*[(\[]?(s|sec|ms)[)\]]?([ _.]*(duplicated_)?\d+)?\.?", re.IGNORECASE
+)
+_ENDS = ("terminated", "truncated", "done")
 _EPISODES = [{x} for x in ("episode", "trial", "run", "demo", "demonstration")]
 _NUMBERING = {"id", "idx", "index", "number", "num", "no", "nr"}
 
 
 def chosen_columns(names: Sequence[str], patterns: Sequence[str], origin: str) -> list[int]:
-    """In any letter case; * matches any text."""
+    """In any letter case, with or without a unit; * matches any text."""
     folded, chosen = [name.casefold() for name in names], []
     for pattern in patterns:
         wanted = pattern.casefold()
         matches = [i for i, x in enumerate(folded) if x == wanted or fnmatch.fnmatchcase(x, wanted)]
+        matches = matches or [i for i, x in enumerate(names) if _bare(x) == wanted]
         if not matches:
             raise unknown(f"column of {origin}", pattern, filter(None, names))
         chosen += matches
     return list(dict.fromkeys(chosen))
+
+
+def _bare(name: str) -> str:
+    return split_unit(name)[0].casefold()
 
 
 def visible_columns(names: Sequence[str], hide: Sequence[str]) -> Array:
@@ -71,7 +81,7 @@ def name_words(name: str) -> set[str]:
 def is_clock(name: str) -> bool:
     """Some recorders call their time X [s]."""
     words = name_words(name) - _QUALIFIERS
-    timed = words == {"x"} and bool(name_words(name) & TIME_UNITS.keys())
+    timed = bool(_X_AXIS.fullmatch(name))
     return bool(words & _CLOCKS) or words in ({"t"}, {"second"}) or timed
 
 
@@ -86,9 +96,30 @@ def is_episode(name: str) -> bool:
 def episode_starts(table: "Table") -> Array:
     """Marks each row but the first at which a column of episodes or trials changes."""
     fresh = np.zeros(len(table.values), bool)
-    for labels in (filled_down(table.text(i)) for i, x in enumerate(table.names) if is_episode(x)):
+    for labels in (table.labels(i) for i, x in enumerate(table.names) if is_episode(x)):
         fresh[1:] |= labels[1:] != labels[:-1]
     return fresh
+
+
+def is_end(name: str) -> bool:
+    return name.casefold() in _ENDS
+
+
+def end_marks(table: "Table") -> list[Array | None]:
+    """The rows marked in the columns terminated, truncated and done; None for a missing one."""
+    return [None if (i := table.lookup(x)) is None else table.marks(i) for x in _ENDS]
+
+
+def with_ends(starts: Array, marks: Sequence[Array | None]) -> Array:
+    """`starts`, and also each row that follows a run of marked ones.
+
+    A single row before the next start, or the table's end, is its episode's final observation.
+    """
+    if not (known := [x for x in marks if x is not None]):
+        return starts
+    ends, starts = np.any(known, 0), starts.copy()
+    starts[1:-1] |= ends[:-2] & ~ends[1:-1] & ~starts[2:]
+    return starts
 
 
 def keeps_books(name: str) -> bool:

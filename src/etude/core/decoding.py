@@ -9,14 +9,14 @@ from etude.core.task import Task
 from etude.numerics.arrays import Array
 
 _CURVE_POINTS = 1025
-TAILS, HEADROOM = 0.02, 0.05
-"""A synergy's range is the expert's, without this share of activations at each end, and then wider
-by this share of itself at each. A novice learns sooner where little else is possible."""
+HEADROOM = 0.05
+"""A synergy's range is the expert's `usage`, widened by this share of itself at each end. A novice
+learns sooner where little else is possible."""
 
 
 def activation_range(synergies: Synergies) -> tuple[Array, Array]:
     """Within which a learner may use each."""
-    low, high = np.quantile(synergies.encode(synergies.spread), (TAILS, 1 - TAILS), 0)
+    low, _, high = synergies.usage
     margin = HEADROOM * (high - low) + 1e-6
     return np.zeros_like(low) if synergies.encoder is None else low - margin, high + margin
 
@@ -66,7 +66,7 @@ def _matched(synergies: Synergies, task: Task) -> Synergies:
         )
     remedy = "Extract synergies from a policy of this body."
     synergies = synergies.in_order(task.actions.names, task.name, remedy)
-    if synergies.signal == "table" and (synergies.sample.min() < 0 or synergies.sample.max() > 1):
+    if synergies.signal == "table" and not synergies.within_unit:
         raise UsageError(
             "These synergies come from a table with values outside 0 to 1, so they are not "
             "excitations. Scale each muscle to a peak of 1, or extract them with --signal action."

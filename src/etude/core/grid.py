@@ -1,16 +1,20 @@
 """The cells of a delimited text file or of a worksheet, whatever they mean."""
 
 import csv
+import io
 import itertools
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 import polars as pl
 
+from etude.core.contents import content_of
 from etude.core.errors import UsageError, unknown
 from etude.core.files import require_file
 
@@ -18,104 +22,78 @@ MAX_BYTES = {"text": 4e9, "workbook": 2e8}
 MAX_COLUMNS = 4096
 PREVIEW = 1000
 """Lines from which the layout is worked out."""
+NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?")
+GAPS = ("", "nan", "-nan", "-nan(ind)", "na", "n/a", "#n/a", "null", "none", "-")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+"""A table has too few letters to choose among all code pages: "µV" would become Chinese."""
 _WORD = r'"[^"]*"|\S+'
+_NOT_TABLES = {
+    "safetensors": "is a safetensors file",
+    "array": "is a NumPy array, whose columns have no names",
+    "archive": "is a zip archive, or a workbook that was cut short",
+}
 
 
-class Grid:
-    """The cells of a delimited file or of a worksheet. `top` has its first rows, as text."""
+class Grid(ABC):
+    """Rows of cells. `top` has the first rows as text, and `below` reads them all."""
 
-    def __init__(self, path: Path, sheet: str | None = None) -> None:
-        self.path, self.is_workbook = (
-            path,
-            path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"),
-        )
-        if sheet is not None and not self.is_workbook:
-            raise UsageError(f"{path} is not a workbook, so it has no sheet. Leave sheet unset.")
-        with self._reading():
-            require_file(path, "table")
-            limit = MAX_BYTES["workbook" if self.is_workbook else "text"]
-            if path.stat().st_size > limit:
-                raise UsageError(f"{path} is over {limit / 1e6:,.0f} MB. Keep fewer of its rows.")
-            rows = self._open_workbook(sheet) if self.is_workbook else self._open_text()
-        self.width = max(map(len, rows), default=0)
+    def __init__(self, path: Path, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
+        self.path, self.width = path, max(map(len, rows), default=0)
         if self.width > MAX_COLUMNS:
             raise UsageError(
                 f"{path} has {self.width:,} columns, and the limit is {MAX_COLUMNS:,}. Save it "
                 "with a row for each moment and a column for each signal."
             )
         self.top = [[(x or "").strip() for x in r] + [""] * (self.width - len(r)) for r in rows]
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        import fastexcel
-
-        try:
-            yield
-        except OSError as error:
-            raise UsageError(f"Could not read {self.path}: {error.strerror or error}.") from error
-        except UnicodeDecodeError as error:
-            raise UsageError(
-                f"{self.path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx."
-            ) from error
-        except (csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
-            raise UsageError(
-                f"{self.path} cannot be read as a table ({str(error).splitlines()[0]}). Save it as "
-                "'CSV UTF-8' or .xlsx, with the same columns in every row."
-            ) from error
-
-    def _open_text(self) -> Sequence[Sequence[str]]:
-        with self.path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(itertools.islice(iter(lambda: file.readline(2**20), ""), PREVIEW))
-        self.line_end = "\r" if lines and lines[0].endswith("\r") else "\n"
-        self.separator = _separator([line.strip("\r\n") for line in lines if line.strip()])
-        if self.separator == " ":
-            self.line_after = list(range(len(lines) + 1))
-            return [[x.strip('"') for x in re.findall(_WORD, x.removeprefix("#"))] for x in lines]
-        reader = csv.reader(lines, delimiter=self.separator)
-        rows, self.line_after = [], [0]
-        for row in reader:
-            rows.append(row)
-            self.line_after.append(reader.line_num)
-        # Where no cell is quoted, a quotation mark is only an inch mark.
-        self.quoted = [bool(re.search(f'(^|[{self.separator}])"', line)) for line in lines]
-        return rows
-
-    def _open_workbook(self, sheet: str | None) -> Sequence[Sequence[str]]:
-        import fastexcel
-
-        book = fastexcel.read_excel(self.path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown("sheet", sheet, book.sheet_names)
-        names = [sheet] if sheet else book.sheet_names
-        options: dict[str, Any] = {"header_row": None, "skip_rows": 0}
-        texts = {x: book.load_sheet(x, dtypes="string", **options).to_polars() for x in names}
-        full = [x for x in names if min(texts[x].shape) > 1] or names[:1]
-        if len(full) > 1:
-            raise UsageError(
-                f"{self.path} has tables in {', '.join(full)}. Choose one with --sheet."
-            )
-        self.text = texts[full[0]]
-        # As text, numbers are rounded.
-        self.exact = book.load_sheet(full[0], dtypes="float", **options).to_polars()
-        return self.text.head(PREVIEW).rows()
+        self.lines_before = lines
+        """How many of the file's lines come before each row of `top`."""
 
     def below(self, first: int, columns: Sequence[pl.Expr]) -> pl.DataFrame:
         """These expressions from row `first` down. Column i is named str(i), and holds text."""
-        names = [str(i) for i in range(self.width)]
-        with self._reading():
-            if self.is_workbook:
-                text = self.text.rename(dict(zip(self.text.columns, names, strict=True)))
-                exact = self.exact.select(pl.all().cast(pl.String))
-                both = zip(names, exact.iter_columns(), text.iter_columns(), strict=True)
-                cells = pl.DataFrame({name: x.fill_null(y) for name, x, y in both})[first:].lazy()
-            else:
-                cells = self._scan(self.line_after[first], names)
-            return cells.select(columns).collect(engine="streaming")
+        with _reading(self.path):
+            return self._cells(first).select(columns).collect(engine="streaming")
 
-    def _scan(self, skip: int, names: Sequence[str]) -> pl.LazyFrame:
-        aligned = self.separator == " "
+    def line(self, row: int, first: int) -> int:
+        """Where an editor shows the row that is this far below row `first`."""
+        return row + 1 + self.lines_before[first]
+
+    @abstractmethod
+    def _cells(self, first: int) -> pl.LazyFrame: ...
+
+    @abstractmethod
+    def split(self, heading: str, above: int) -> list["Grid"]:
+        """A grid for each row whose first cell is `heading`, starting `above` rows before it."""
+
+
+class _Text(Grid):
+    """`data` is UTF-8, and begins after `offset` lines of the file."""
+
+    def __init__(self, path: Path, data: bytes, separator: str = "", offset: int = 0) -> None:
+        file = io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace", newline="")
+        lines = list(itertools.islice(iter(lambda: file.readline(2**20), ""), PREVIEW))
+        self.data, self.offset = data, offset
+        self.line_end = "\r" if lines and lines[0].endswith("\r") else "\n"
+        self.separator = separator or _separator([x.strip("\r\n") for x in lines if x.strip()])
+        if self.separator == " ":
+            rows = [[x.strip('"') for x in re.findall(_WORD, x.removeprefix("#"))] for x in lines]
+            ends = list(range(len(lines) + 1))
+        else:
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+            rows, ends = [], [0]
+            for row in reader:
+                rows.append(row)
+                ends.append(reader.line_num)
+        # Where no cell is quoted, a quotation mark is only an inch mark.
+        self.quoted = [
+            '"' in line and bool(re.search(f'(^|[{self.separator}])"', line)) for line in lines
+        ]
+        super().__init__(path, rows, [offset + x for x in ends])
+
+    def _cells(self, first: int) -> pl.LazyFrame:
+        aligned, skip = self.separator == " ", self.lines_before[first] - self.offset
+        names = [str(i) for i in range(self.width)]
         cells = pl.scan_csv(
-            self.path.resolve(),
+            self.data,
             has_header=False,
             separator="\0" if aligned else self.separator,
             quote_char='"' if not aligned and any(self.quoted[skip:]) else None,
@@ -123,7 +101,6 @@ class Grid:
             skip_lines=skip,
             schema=dict.fromkeys(["line"] if aligned else names, pl.String),
             missing_columns="insert",
-            glob=False,
         )
         if not aligned:
             return cells
@@ -133,15 +110,118 @@ class Grid:
             for i, x in enumerate(names)
         )
 
-    def line(self, row: int, first: int) -> int:
-        """Where an editor shows the row that is this far below row `first`."""
-        return row + 1 + (first if self.is_workbook else self.line_after[first])
+    def split(self, heading: str, above: int) -> list[Grid]:
+        lines = self.data.splitlines(keepends=True)
+        begins = re.compile(f' *"?{heading}"? *[{self.separator}]'.encode(), re.IGNORECASE).match
+        starts = [max(i - above, 0) for i, line in enumerate(lines) if begins(line)]
+        with _reading(self.path):
+            return [
+                _Text(self.path, b"".join(lines[a:b]), self.separator, a)
+                for a, b in itertools.pairwise([*starts, len(lines)])
+            ]
+
+
+class _Worksheet(Grid):
+    def __init__(self, path: Path, cells: pl.DataFrame, offset: int = 0) -> None:
+        self.cells = cells
+        super().__init__(path, cells.head(PREVIEW).rows(), range(offset, offset + PREVIEW + 1))
+
+    def _cells(self, first: int) -> pl.LazyFrame:
+        return self.cells[first:].lazy()
+
+    def split(self, heading: str, above: int) -> list[Grid]:
+        found = self.cells["0"].str.strip_chars().str.to_lowercase() == heading.lower()
+        starts = [max(i - above, 0) for i in found.arg_true()]
+        return [
+            _Worksheet(self.path, self.cells[a:b], a)
+            for a, b in itertools.pairwise([*starts, len(self.cells)])
+        ]
+
+
+def open_grid(path: Path, sheet: str | None = None) -> Grid:
+    """The cells of a text file or a workbook, whichever the file's content shows it to be."""
+    require_file(path, "table")
+    content = content_of(path) or "text"
+    if content in _NOT_TABLES:
+        raise UsageError(f"{path} {_NOT_TABLES[content]}. Give a table, as CSV or .xlsx.")
+    if sheet is not None and content != "workbook":
+        raise UsageError(f"{path} is not a workbook, so it has no sheet. Leave sheet unset.")
+    if path.stat().st_size > (limit := MAX_BYTES[content]):
+        raise UsageError(f"{path} is over {limit / 1e6:,.0f} MB. Keep fewer of its rows.")
+    with _reading(path):
+        return _open_workbook(path, sheet) if content == "workbook" else _open_text(path)
+
+
+def holds_table(path: Path) -> bool:
+    """Whether a file is a workbook, or text with rows of numbers."""
+    return (content := content_of(path)) == "workbook" or (content == "text" and has_rows(path))
+
+
+def has_rows(path: Path) -> bool:
+    """Whether a file is text, two or more of whose first rows are mostly numbers."""
+    try:
+        with _reading(path):
+            rows = _open_text(path).top if path.stat().st_size <= MAX_BYTES["text"] else []
+    except UsageError:
+        return False
+    numbers = (sum(bool(NUMBER.fullmatch(x)) for x in row) for row in rows)
+    return sum(2 * n >= sum(map(bool, row)) > 0 for n, row in zip(numbers, rows, strict=True)) > 1
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    import fastexcel
+
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Could not read {path}: {error.strerror or error}.") from error
+    except (csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
+        raise UsageError(
+            f"{path} cannot be read as a table ({str(error).splitlines()[0]}). Save it as "
+            "'CSV UTF-8' or .xlsx, with the same columns in every row."
+        ) from error
+
+
+def _open_text(path: Path) -> Grid:
+    data = path.read_bytes()
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    if (encoding := found["encoding"]) is None:
+        raise UsageError(
+            f"{path} is neither a workbook nor text in UTF-8, UTF-16 or Windows-1252. Export it "
+            "as 'CSV UTF-8' or as .xlsx."
+        )
+    if encoding not in ("ascii", "utf-8"):  # Polars reads only UTF-8
+        data = data.decode(encoding, "replace").encode()
+    return _Text(path, data)
+
+
+def _open_workbook(path: Path, sheet: str | None) -> Grid:
+    import fastexcel
+
+    book = fastexcel.read_excel(path.read_bytes())
+    if sheet is not None and sheet not in book.sheet_names:
+        raise unknown("sheet", sheet, book.sheet_names)
+    names = [sheet] if sheet else book.sheet_names
+    options: dict[str, Any] = {"header_row": None, "skip_rows": 0}
+    texts = {x: book.load_sheet(x, dtypes="string", **options).to_polars() for x in names}
+    full = [x for x in names if min(texts[x].shape) > 1] or names[:1]
+    if len(full) > 1:
+        raise UsageError(f"{path} has tables in {', '.join(full)}. Choose one with --sheet.")
+    # As text, numbers are rounded.
+    exact = book.load_sheet(full[0], dtypes="float", **options).to_polars()
+    exact = exact.select(pl.all().cast(pl.String).str.strip_suffix(".0"))
+    both = enumerate(zip(exact.iter_columns(), texts[full[0]].iter_columns(), strict=True))
+    return _Worksheet(path, pl.DataFrame({str(i): x.fill_null(y) for i, (x, y) in both}))
 
 
 def _separator(lines: Sequence[str]) -> str:
     """The first that splits most of the last lines. A space stands for any run of them."""
     if lines and "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)?", x) for x in lines[1:]):
         return ";"  # one column, with decimal commas
+    neighbours = itertools.pairwise(lines)
+    if any(a.strip() == "endheader" and re.fullmatch(r"[^\t,;]+", b) for a, b in neighbours):
+        return " "  # OpenSim lets spaces part the names while tabs part the numbers
     for separator in "\t;|, ":
         widths = [len(row) for row in csv.reader(lines[-50:], delimiter=separator)]
         if widths and np.median(widths) > 1:

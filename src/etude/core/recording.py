@@ -6,16 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from etude.core.contents import content_of, is_tabular, read_array
 from etude.core.errors import UsageError, unknown
-from etude.core.files import (
-    TABLE_SUFFIXES,
-    PathLike,
-    has_suffix,
-    kind_of,
-    read_arrays,
-    reading,
-    write_arrays,
-)
+from etude.core.files import PathLike, has_suffix, read_arrays, reading, write_arrays
 from etude.numerics.arrays import Array
 
 
@@ -67,11 +60,16 @@ class Recording:
 
     @classmethod
     def load(cls, path: PathLike) -> "Recording":
-        """From its own kind of file, or from a table."""
-        if has_suffix(path, *TABLE_SUFFIXES) and not kind_of(Path(path)):
+        """From its own kind of file, a table or a NumPy array, whatever the file is called."""
+        if is_tabular(path):
             from etude.core.recording_table import read_recording
+            from etude.core.tables import Table
 
-            return replace(read_recording(Path(path)), file=os.fspath(path))
+            return replace(read_recording(Table(Path(path))), file=os.fspath(path))
+        if content_of(path) == "array":
+            values = read_array(Path(path))
+            own = {"observation": tuple(f"column{i + 1}" for i in range(values.shape[1]))}
+            return cls({"observation": values}, own, (len(values),), file=os.fspath(path))
         header, arrays = read_arrays(Path(path), "recording")
         with reading(Path(path), "recording"):
             names = {signal: tuple(columns) for signal, columns in header["names"].items()}

@@ -2,19 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from etude.core.errors import UsageError, few
 from etude.core.files import PathLike, read_arrays, reading, write_arrays
+from etude.core.signal_statistics import SignalStatistics
 from etude.numerics.arrays import Array
 from etude.numerics.factorisation import activations_of
 
 MUSCLE_SIGNALS = ("excitation", "activation", "table")
 """Those that lie between 0 and 1 where they stand for what muscles do."""
+TAILS = 0.02
+"""The share of a synergy's activations that its `usage` leaves out at each end."""
 _DESCRIPTION = ("names", "signal", "method", "r2", "task", "dt", "opening", "findings")
+
+
+class Stored(NamedTuple):
+    """What a synergy file keeps of the signal, in place of its rows."""
+
+    statistics: SignalStatistics
+    usage: Array
+    within_unit: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +44,8 @@ class Synergies:
     """(columns + 1, count): activations are [signal, 1] @ encoder. NMF solves for them instead."""
     r2: float
     sample: Array = field(repr=False)
-    """Rows of the signal: `opening` consecutive ones from its start, then some from all over."""
+    """Rows of the signal: `opening` consecutive ones from its start, then some from all over.
+    Empty when loaded from a file that holds only summaries."""
     opening: int = field(default=0, repr=False)
     task: str | None = None
     dt: float | None = field(default=None, repr=False)
@@ -42,6 +55,8 @@ class Synergies:
     """(rows, count), for the whole signal. Like `groups`, they go to the tables, not the file."""
     groups: dict[str, "Synergies"] = field(default_factory=dict, repr=False)
     """Each group's or snapshot's own synergies."""
+    stored: Stored | None = field(default=None, repr=False)
+    """The summaries in the file that this was loaded from, if `sample` is empty."""
 
     @property
     def count(self) -> int:
@@ -51,10 +66,28 @@ class Synergies:
     def labels(self) -> list[str]:
         return [f"synergy{i + 1}" for i in range(self.count)]
 
-    @property
+    @cached_property
     def spread(self) -> Array:
-        """The rows of `sample` that stand for the whole signal."""
+        """Rows that stand for the whole signal: from `sample`, or else synthetic ones."""
+        if self.stored:
+            return self.stored.statistics.synthetic_rows()
         return self.sample[self.opening :]
+
+    @cached_property
+    def usage(self) -> Array:
+        """(3, count): the 2nd percentile, mean and 98th percentile of each one's activation."""
+        if self.stored:
+            return self.stored.usage
+        activations = self.encode(self.spread)
+        low, high = np.quantile(activations, (TAILS, 1 - TAILS), 0)
+        return np.array([low, activations.mean(0), high])
+
+    @property
+    def within_unit(self) -> bool:
+        """Whether the signal stays between 0 and 1, as excitations do."""
+        if self.stored:
+            return self.stored.within_unit
+        return bool(self.sample.min() >= 0 and self.sample.max() <= 1)
 
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""
@@ -85,8 +118,11 @@ class Synergies:
                 f"{few(extra)}. {remedy}"
             )
         order = [places[name.casefold()] for name in names]
+        if stored := self.stored:
+            stored = stored._replace(statistics=stored.statistics.reordered(order))
         return replace(
             self,
+            stored=stored,
             names=tuple(names),
             weights=self.weights[:, order],
             mean=self.mean[order],
@@ -94,23 +130,39 @@ class Synergies:
             sample=self.sample[:, order],
         )
 
-    def save(self, path: PathLike) -> None:
-        arrays = {"weights": self.weights, "mean": self.mean, "sample": self.sample}
+    def save(self, path: PathLike, rows: bool = False) -> None:
+        """Write a synergy file. It holds summaries of the signal, or with `rows` the `sample`."""
+        header = {x: getattr(self, x) for x in _DESCRIPTION}
+        arrays = {"weights": self.weights, "mean": self.mean}
         if self.encoder is not None:
             arrays["encoder"] = self.encoder
-        write_arrays(Path(path), "synergies", {x: getattr(self, x) for x in _DESCRIPTION}, arrays)
+        if rows and not self.stored:
+            arrays["sample"] = self.sample
+        else:
+            statistics = self.stored.statistics if self.stored else SignalStatistics.of(self.spread)
+            arrays |= statistics._asdict() | {"usage": self.usage}
+            header |= {"opening": 0, "within_unit": self.within_unit}
+        write_arrays(Path(path), "synergies", header, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> "Synergies":
         header, arrays = read_arrays(Path(path), "synergies")
         with reading(Path(path), "synergies"):
-            fields: dict[str, Any] = {x: header[x] for x in _DESCRIPTION} | {"encoder": None}
-            fields |= arrays
-            fields["names"] = tuple(header["names"])
-            loaded = cls(**fields)
             if not all(np.isfinite(array).all() for array in arrays.values()):
                 raise ValueError("it holds numbers that are not finite")
-            loaded.decode(loaded.encode(loaded.spread[0])).reshape(len(loaded.names))
+            fields: dict[str, Any] = {x: header[x] for x in _DESCRIPTION} | {"encoder": None}
+            fields["names"], width = tuple(header["names"]), len(header["names"])
+            if "sample" in arrays:
+                example = arrays["sample"][header["opening"]]
+            else:
+                statistics = SignalStatistics(*map(arrays.pop, SignalStatistics._fields))
+                usage = arrays.pop("usage").reshape(3, len(arrays["weights"]))
+                fields["stored"] = Stored(statistics, usage, bool(header["within_unit"]))
+                fields["sample"] = np.empty((0, width))
+                example = statistics.centre + statistics.axes.sum(0) + statistics.levels[:, 0]
+            fields |= arrays
+            loaded = cls(**fields)
+            loaded.decode(loaded.encode(example)).reshape(width)
         return loaded
 
 

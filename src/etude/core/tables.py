@@ -1,143 +1,79 @@
-"""Users' tables, as people and spreadsheets save them; and tables for spreadsheets to open."""
+"""Users' tables, as people and recorders save them; and tables for spreadsheets to open."""
 
 import csv
 import io
-import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from etude.core.blocks import blocks_of
+from etude.core.channels import Channel, channels_of, shared_clock
+from etude.core.columns import filled_down, is_clock
 from etude.core.errors import UsageError, unknown
 from etude.core.files import write_bytes
-from etude.core.grid import PREVIEW, Grid
-from etude.core.units import METRES, RADIANS, split_unit, unit_named
+from etude.core.grid import PREVIEW, open_grid
+from etude.core.units import METRES, RADIANS, split_unit
 from etude.numerics.arrays import Array
-
-_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?")
-_GAPS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-_SUMMARIES = (
-    "total",
-    "sum",
-    "mean",
-    "average",
-    "median",
-    "sd",
-    "std",
-    "stdev",
-    "max",
-    "min",
-    "mvc",
-)
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Table:
-    """Named columns of numbers, perhaps beside columns of text, below any title and header."""
+    """Named columns of numbers, perhaps beside columns of text, with a row for each instant.
+
+    Channels with clocks of their own are interpolated onto the fastest one's. That clock, or one
+    that follows from a rate in the header, is a last column called time.
+    """
+
+    values: Array
+    """(rows, numeric columns), with NaN where there is no number."""
 
     def __init__(self, path: Path, sheet: str | None = None) -> None:
-        self.path, self.grid = path, Grid(path, sheet)
-        top = self.grid.top
-        kinds = [tuple(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in top]
-        usual = Counter(kind for kind in kinds if any(kind)).most_common(1)
-        if not usual:
-            raise UsageError(
-                f"{path} has no rows of numbers. Give a table with a header, a row for each moment "
-                "and a column for each signal."
+        self.path, blocks = path, blocks_of(open_grid(path, sheet))
+        self._block, channels = blocks[0], channels_of(blocks)
+        self._read_notes = [x for block in blocks for x in block.notes]
+        self.notes = list(self._read_notes)
+        """What was left out or resampled, as sentences for the user."""
+        self._channels = dict[int, Channel]()
+        self._places = [(self._block, i) for i in range(len(self._block.names))]
+        self._rows = np.arange(len(self._block.rows))
+        self.numeric, self.values = list(self._block.numeric), self._block.values
+        if channels:
+            texts = [x for x in self._places if x[1] not in self.numeric and len(blocks) == 1]
+            self._places = [(x.block, x.column) for x in channels] + texts
+            self._channels = dict(enumerate(channels))
+        self.names = [block.names[i] for block, i in self._places]
+        if channels:
+            self.names.append("time")
+            self._resample([*self._channels], overlap=False)
+        elif not any(map(is_clock, self.names)) and (time := blocks[0].stated_time()) is not None:
+            self.numeric.append(len(self.names))
+            self.names.append("time")
+            self.values = np.column_stack([self.values, time])
+
+    def narrow(self, columns: Sequence[int]) -> None:
+        """Keep the span that these channels share, at the fastest of their own rates.
+
+        Nothing changes in a table whose columns have one clock.
+        """
+        if chosen := [i for i in columns if i in self._channels]:
+            self._resample(chosen, overlap=True)
+
+    def _resample(self, columns: Sequence[int], overlap: bool) -> None:
+        chosen = [self._channels[i] for i in columns]
+        lead, time = shared_clock(chosen, overlap)
+        self._block = lead.block
+        self._rows = lead.rows[np.searchsorted(lead.time, time).clip(max=len(lead.rows) - 1)]
+        self.numeric = [*self._channels, len(self.names) - 1]
+        self.values = np.array([*(x.at(time) for x in self._channels.values()), time]).T
+        self.notes = list(self._read_notes)
+        if any(not np.array_equal(x.time, time) for x in chosen):
+            self.notes.append(
+                f"The channels of {self.path} have clocks of their own. They are interpolated at "
+                f"{1 / lead.interval:.5g} Hz, from {time[0]:.4g} to {time[-1]:.4g} s."
             )
-        self.first = self._first_row(kinds, usual[0][0])
-        self.names = self._header(usual[0][0])
-        cells = [[x for x in column if x.lower() not in _GAPS] for column in self._preview()]
-        self.numeric = [
-            i
-            for i, column in enumerate(cells)
-            if (2 * sum(bool(_NUMBER.fullmatch(x)) for x in column) >= len(column) > 0)
-            or (not column and self.names[i])
-        ]
-        """The columns of numbers."""
-        numbers = [x for i in self.numeric for x in cells[i]]
-        self._refuse_thousands(numbers)
-        self.decimal_comma = not any("." in x for x in numbers)
-        self._typeset = any("\u2212" in x for x in numbers)  # a true minus sign
-        self.values, self._rows = self._read()
-        """(rows, numeric columns), with NaN where a cell is not a number."""
-        used = [
-            bool(cells[i]) or not np.isnan(self.values[:, k]).all()
-            for k, i in enumerate(self.numeric)
-        ]
-        if not all(used):
-            self.numeric = list(itertools.compress(self.numeric, used))
-            self.values = self.values[:, used]
-
-    def _refuse_thousands(self, numbers: Sequence[str]) -> None:
-        marked = [x for x in numbers if "." in x or "," in x]
-        if 0 < len(marked) < len(numbers) and all(map(_GROUPED.fullmatch, marked)):
-            raise UsageError(
-                f"In {self.path}, {marked[0]!r} stands among whole numbers, so its mark may set "
-                "off thousands or decimals. Save the numbers without thousands separators, or all "
-                "with decimals."
-            )
-
-    def _preview(self) -> Iterator[tuple[str, ...]]:
-        return zip(*self.grid.top[self.first :], strict=True)
-
-    def _first_row(self, kinds: Sequence[tuple[bool, ...]], usual: tuple[bool, ...]) -> int:
-        """The first whole row of numbers, or any just above it that only have gaps."""
-        top, first = self.grid.top, kinds.index(usual)
-
-        def is_data(row: int) -> bool:
-            cells = [x for x, numeric in zip(top[row], usual, strict=True) if numeric]
-            numbers = sum(bool(_NUMBER.fullmatch(x)) for x in cells)
-            words = sum(x.lower() not in _GAPS for x in cells) - numbers
-            return numbers > words or (bool(set(cells) - {"", "-"}) and not words and not numbers)
-
-        while first and is_data(first - 1):
-            first -= 1
-        numbered = [x for x, numeric in zip(top[first], usual, strict=True) if numeric and x]
-        counting = (list(map(str, range(k, k + len(numbered)))) for k in (0, 1))
-        named = any(sum(map(bool, row)) >= sum(usual) for row in top[:first])
-        return first + (len(numbered) > 2 and numbered in counting and not named)
-
-    def _header(self, numeric: Sequence[bool]) -> list[str]:
-        """The nearest row above the data that names most of its columns, and not by their units."""
-
-        def over_numbers(row: Sequence[str]) -> list[str]:
-            return [x for x in itertools.compress(row, numeric) if x]
-
-        rows = [x for x in self.grid.top[: self.first] if 2 * len(over_numbers(x)) > sum(numeric)]
-        if not rows:
-            cells = (any(column) for column in self._preview())
-            return [f"column{i + 1}" * used for i, used in enumerate(cells)]
-
-        def has_names(row: Sequence[str]) -> bool:
-            cells = over_numbers(row)
-            units = sum(bool(unit_named(x)) or x[0] + x[-1] in ("()", "[]") for x in cells)
-            return len(set(cells)) > 1 and 2 * units < len(cells)
-
-        names = next(filter(has_names, reversed(rows)), rows[-1])
-        counted = [row[0] for row in self.grid.top[self.first :][:3]] == ["1", "2", "3"]
-        if counted and numeric[-1] and all(names[:-1]) and not names[-1]:
-            return ["", *names[:-1]]  # R gives the row numbers no cell in the header
-        return [names[0].removeprefix("# "), *names[1:]]
-
-    def _read(self) -> tuple[Array, Array]:
-        def number(i: int) -> pl.Expr:
-            text = pl.col(str(i)).str.strip_chars()
-            text = text.str.replace(",", ".", literal=True) if self.decimal_comma else text
-            text = text.str.replace_all("\u2212", "-") if self._typeset else text
-            return text.cast(pl.Float64, strict=False)
-
-        values = self.grid.below(self.first, [number(i) for i in self.numeric]).to_numpy(order="c")
-        rows = np.arange(len(values))
-        if np.isnan(values[:, 0]).any():  # some rows may be empty, or hold only a note
-            filled = pl.sum_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-            cells = self.grid.below(self.first, [filled]).to_series().to_numpy()
-            rows = rows[(cells > 1) | ~np.isnan(values).all(1)]
-        return values if len(rows) == len(values) else values[rows], rows
 
     def find(self, name: str) -> int:
         """The column of that name, in any letter case, with or without its unit."""
@@ -157,79 +93,81 @@ class Table:
         return re.sub(r"^/.*/([^/]+)/value$", r"\1", split_unit(self.names[column])[0])
 
     def unit(self, column: int) -> str | None:
-        """The symbol of the unit in a column's heading, or in a row of units."""
-        cells = [row[column] for row in self.grid.top[: self.first]]
-        name = self.names[column]
-        below = cells[cells.index(name) + 1 :] if name in cells else []
-        return split_unit(name)[1] or next(filter(None, map(unit_named, below)), None)
+        """The symbol of the unit that the header gives a column, such as "mV" or "deg/s"."""
+        if column == len(self._places):
+            return "s"
+        block, place = self._places[column]
+        return block.header.units[place]
 
     def angle_unit(self, column: int) -> str | None:
-        """Either "deg" or "rad", for an angle or its rate, if the file says which."""
+        """Either "deg" or "rad", for an angle or its rate, if the file says which.
+
+        OpenSim's header answers for every column, though its translations are in metres.
+        """
         if unit := (self.unit(column) or "").partition("/")[0]:
             return unit if unit in RADIANS else None
-        above = " ".join(" ".join(row) for row in self.grid.top[: self.first])
-        stated = re.search(r"inDegrees\s*=\s*(yes|no)", above, re.IGNORECASE)
-        return ("deg" if stated[1].lower() == "yes" else "rad") if stated else None
+        header = self._block.header
+        stated = header.stated("inDegrees") or header.stated("Angles are in")
+        return {"yes": "deg", "degrees": "deg", "no": "rad", "radians": "rad"}.get(stated)
 
     def length_unit(self, column: int) -> str | None:
         """One of "m", "cm" and "mm", for a length or its rate, if the file says."""
         unit = (self.unit(column) or "").partition("/")[0]
         return unit if unit in METRES else None
 
+    def device(self, column: int) -> str:
+        """The sensor or group that a recorder's export gives a column. Empty in other tables."""
+        if column == len(self._places):
+            return ""
+        block, place = self._places[column]
+        known = self._channels or block.header.is_vicon or any(block.header.rates)
+        return block.header.devices[place] if known else ""
+
+    @property
+    def has_channels(self) -> bool:
+        """Whether the file gave its columns clocks of their own."""
+        return bool(self._channels)
+
     def text(self, column: int) -> Array:
-        cells = pl.col(str(column)).str.strip_chars().fill_null("")
-        return self.grid.below(self.first, [cells]).to_series().gather(self._rows).to_numpy()
+        """A column's cells, as they are written."""
+        if column in self._channels or column == len(self._places):
+            return self.values[:, self.numeric.index(column)].astype(str).astype(object)
+        return self._block.text(self._places[column][1])[self._rows]
+
+    def labels(self, column: int) -> Array:
+        """A column's cells as names of groups, each spelled as it first appears.
+
+        Letter case and spacing make no difference, and an empty cell continues the group above.
+        """
+        cells = pl.Series("cell", filled_down(self.text(column)), dtype=pl.String).to_frame()
+        key = pl.col("cell").str.to_lowercase().str.replace_all(r"\s+", " ")
+        key = key.str.replace(r"^(\d+)[.,]0$", "${1}")
+        return cells.select(pl.col("cell").first().over(key)).to_series().to_numpy()
 
     def numbers(self, columns: Sequence[int], gaps: bool = False) -> Array:
         """Those columns, which must have a number in every row; or with `gaps`, NaN for one."""
-        for column in set(columns) - set(self.numeric):
-            if not any(self.text(column)):
-                raise UsageError(f"Column {self.names[column]!r} of {self.path} is empty.")
-            row = next((i for i, x in enumerate(self.text(column)) if not _NUMBER.fullmatch(x)), 0)
-            raise UsageError(
-                f"Column {self.names[column]!r} of {self.path} holds text, not numbers: row "
-                f"{self.line(row)} has {self.text(column)[row]!r}."
-            )
+        read = [self._places[i] for i in columns if i < len(self._places)]
+        for block in dict.fromkeys(block for block, _ in read):
+            own = [i for owner, i in read if owner is block]
+            block.require_numbers(own, gaps or self.has_channels)
         places = [self.numeric.index(column) for column in columns]
         values = self.values if places == [*range(len(self.numeric))] else self.values[:, places]
-        bad = ~np.isfinite(values)
-        for place in np.flatnonzero(bad.any(0)).tolist() if gaps else ():
-            bad[:, place] &= ~np.isin(np.char.lower(self.text(columns[place]).astype(str)), _GAPS)
-        if bad.any():
-            row, place = divmod(int(bad.argmax()), len(places))
-            cell = self.text(columns[place])[row]
-            found = "a gap" if cell.lower() in _GAPS else f"{cell!r}, which is not a finite number,"
-            remedy = "delete the row, or leave the column out with --columns"
-            raise UsageError(
-                f"Column {self.names[columns[place]]!r} of {self.path} has {found} in row "
-                f"{self.line(row)}. Mend the cell, {'or empty it' if gaps else remedy}."
-            )
+        if self.has_channels and not gaps:
+            for row, place in np.argwhere(np.isnan(values))[:1]:
+                raise UsageError(
+                    f"Column {self.names[columns[place]]!r} of {self.path} has a gap at "
+                    f"{self.values[row, -1]:g} s. Fill it, or leave the column out with --columns."
+                )
         return np.ascontiguousarray(values)
 
     def marks(self, column: int) -> Array:
-        """Where a column says 1 or true."""
-        return np.isin(np.char.lower(self.text(column).astype(str)), ("1", "1.0", "1,0", "true"))
-
-    def refuse_summary(self) -> None:
-        """A row of totals or means would pass for a moment of the recording."""
-        for column in range(min(2, self.grid.width)):
-            if (
-                column in self.numeric
-                and not np.isnan(self.values[:, self.numeric.index(column)]).any()
-            ):
-                continue
-            labels = (
-                pl.Series(self.text(column), dtype=pl.String)
-                .str.to_lowercase()
-                .str.strip_chars(":")
-            )
-            for row in (labels.is_in(_SUMMARIES) & labels.is_unique()).arg_true():
-                raise UsageError(
-                    f"Row {self.line(row)} of {self.path} is a summary, {labels[row]}. Delete it."
-                )
+        """Where a column says 1, true or yes."""
+        cells = pl.Series(self.text(column), dtype=pl.String)
+        return cells.str.contains(r"(?i)^(1([.,]0*)?(e\+0+)?|true|yes|wahr|vrai)$").to_numpy()
 
     def line(self, row: int) -> int:
-        return self.grid.line(int(self._rows[row]), self.first)
+        """Where an editor shows a row."""
+        return self._block.line(self._rows[row])
 
 
 def write_table(path: Path, columns: Sequence[tuple[str, Any]]) -> None:
@@ -252,7 +190,7 @@ def read_records(
     path: Path, fields: Sequence[str], optional: Sequence[str] = ()
 ) -> list[dict[str, str]]:
     """The rows of a short table of text, by these fields of its header in any letter case."""
-    top = Grid(path).top
+    top = open_grid(path).top
     if len(top) == PREVIEW:
         raise UsageError(f"{path} has {PREVIEW:,} rows or more, too many for such a list.")
     for i, row in enumerate(top):

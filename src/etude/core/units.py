@@ -23,7 +23,7 @@ _SPELLINGS = {
     "mV": "mv|millivolts?",
     "uV": "uv|microvolts?",
 }
-_OTHERS = re.compile(r"%.*|a\.?u\.?|-|k?N([ .*·-]?m{1,2})?(/kg)?|[gG]|kg|k?Hz|W|k?Pa|counts?")
+_OTHERS = re.compile(r"%.*|a\.?u\.?|-|k?N([ .*·-]?m{1,2})?(/kg)?|m?[gG]|kg|k?Hz|W|k?Pa|uT|counts?")
 _BRACKETED = re.compile(r"(.*?)[\s_]*(?:\(([^()]*)\)|\[([^\[\]]*)\])")
 _TRAILING = re.compile(r"(.+?)(?:[\s_.,/]+(?:in[\s_])?|(?=°)|(?<=[a-z])(?=[A-Z]))([^\W_]+|°)")
 _PER_SECOND = re.compile(r"(.+?)(?:[\s_]per[\s_]|/|_)s(?:ec)?", re.IGNORECASE)
@@ -52,7 +52,15 @@ def split_unit(heading: str) -> tuple[str, str | None]:
         return found[1], unit
     rate = _PER_SECOND.fullmatch(heading)
     if found := _TRAILING.fullmatch(rate[1] if rate else heading):
-        unit = unit_named(found[2])
+        unit = None if found[2].lower() == "grad" else unit_named(found[2])
         if unit and (rate or len(unit) > 1) and unit in {*RADIANS, *METRES, *VOLTS}:
             return found[1], unit + "/s" * bool(rate)
     return heading, None
+
+
+def conversion(unit: str | None, wanted: str | None) -> float:
+    """The factor from one unit of angle, length or voltage to another; 1 if there is none."""
+    for sizes in (RADIANS, METRES, VOLTS):
+        if unit and wanted and unit in sizes and wanted in sizes:
+            return sizes[unit] / sizes[wanted]
+    return 1.0

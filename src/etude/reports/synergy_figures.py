@@ -66,21 +66,29 @@ def _timed(synergies: Synergies) -> tuple[Array, Array, str]:
 
 
 def weights_and_activations(synergies: Synergies) -> Figure:
+    """The activations are drawn only where the synergies have the signal's opening rows."""
     count, names = min(synergies.count, MOST_SYNERGIES), synergies.names
-    rows, time, unit = _timed(synergies)
-    activations = synergies.encode(rows)
-    with _rows(count, 2, names, width_ratios=(3, 2), wspace=0.12) as panels:
-        for i, (bars, line) in enumerate(zip(panels[::2], panels[1::2], strict=True)):
+    ratios = (3, 2) if synergies.opening else (1,)
+    with _rows(count, len(ratios), names, width_ratios=ratios, wspace=0.12) as panels:
+        for i, bars in enumerate(panels[:: len(ratios)]):
             _bars(bars, np.arange(len(names)), synergies.weights[i], names, color=colour(i))
             bars.set_ylabel(str(i + 1), rotation=0, fontweight="bold", va="center", labelpad=10)
             _name_bars(bars, names, i == count - 1)
-            line.plot(time, activations[:, i], color=colour(i), gid=synergies.labels[i])
-            line.yaxis.set_major_locator(MaxNLocator(2))
-            line.tick_params(labelbottom=i == count - 1)
         panels[0].set_title("weights")
-        panels[1].set_title("activations")
-        panels[-1].set_xlabel(unit)
+        if synergies.opening:
+            _activations(panels[1::2], synergies)
     return panels[0].figure
+
+
+def _activations(panels: Sequence[Any], synergies: Synergies) -> None:
+    rows, time, unit = _timed(synergies)
+    activations = synergies.encode(rows)
+    for i, panel in enumerate(panels):
+        panel.plot(time, activations[:, i], color=colour(i), gid=synergies.labels[i])
+        panel.yaxis.set_major_locator(MaxNLocator(2))
+        panel.tick_params(labelbottom=i == len(panels) - 1)
+    panels[0].set_title("activations")
+    panels[-1].set_xlabel(unit)
 
 
 def reconstruction(synergies: Synergies) -> Figure:

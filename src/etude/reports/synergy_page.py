@@ -36,11 +36,12 @@ def sections(synergies: Synergies) -> Iterator[str]:
     yield note(" ".join(_account(synergies)))
     if "r2_curve" in findings:
         yield figure(figures.against_count(synergies), "R2 and surviving score against count")
-    if synergies.opening:
-        yield "<h3>Weights and activations</h3>"
-        if synergies.count > figures.MOST_SYNERGIES:
-            yield note(f"The first {figures.MOST_SYNERGIES}. The tables have all.")
-        yield figure(figures.weights_and_activations(synergies), "weights and activations")
+    timed = " and activations" * bool(synergies.opening)
+    yield f"<h3>Weights{timed}</h3>"
+    if synergies.count > figures.MOST_SYNERGIES:
+        yield note(f"The first {figures.MOST_SYNERGIES}. The tables have all.")
+    yield figure(figures.weights_and_activations(synergies), f"weights{timed}")
+    if timed:
         yield "<h3>Original and reconstruction</h3>" + key(["original", "reconstruction"])
         yield figure(figures.reconstruction(synergies), "the signal and its reconstruction")
     if findings.get("groups"):

@@ -68,7 +68,7 @@ class Synergies(Command):
     """Extract synergies from a policy, a recording or a table of muscle signals."""
 
     source: Positional[Annotated[str, arg(metavar="SOURCE")]]
-    """A policy, run, recording, synergy file, or table (.csv, .xlsx, .npy)."""
+    """A policy, run, recording, synergy file, table (text or workbook) or NumPy array."""
     method: Literal["task", "pca", "nmf", "ica"] | None = None
     """If unset: task for a policy's action, nmf for muscle signals, otherwise pca."""
     count: int | None = None
@@ -98,9 +98,11 @@ class Synergies(Command):
     sheet: str | None = None
     """Of a workbook."""
     raw: bool = False
-    """The table is raw EMG, to be filtered."""
+    """Filter the table as raw EMG, even if it does not look like that."""
+    filter: bool = True
+    """Turn a table that looks like raw EMG into envelopes first."""
     rate: float | None = None
-    """Its rows a second, if no time column says."""
+    """The table's rows a second, if neither a time column nor its header says."""
     cycles: str | None = None
     """A table of the times at which each cycle's phases begin, to resample over."""
     task: str | None = None

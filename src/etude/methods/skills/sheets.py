@@ -6,20 +6,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from etude.core.clocks import find_clock
-from etude.core.columns import chosen_columns, episode_starts, is_action, is_episode, keeps_books
+from etude.core.columns import (
+    chosen_columns,
+    end_marks,
+    episode_starts,
+    is_action,
+    is_end,
+    is_episode,
+    keeps_books,
+    with_ends,
+)
 from etude.core.errors import UsageError
 from etude.core.tables import Table
+from etude.core.units import conversion
 from etude.methods.skills.takes import Take, bridged
 from etude.numerics.arrays import Array
 
-_REWARDS, _ENDS = ("reward", "rewards"), ("terminated", "truncated", "done")
+_REWARDS = ("reward", "rewards")
 _BREAK, _FEWEST = 20, 10
 """A wait of this many usual ones ends a take, unless takes would then be shorter than this."""
 
 
 class Sheet:
-    def __init__(self, table: Table, file: str, notes: list[str]) -> None:
-        table.refuse_summary()
+    def __init__(self, table: Table, file: str, notes: list[str], units: dict[str, str]) -> None:
+        """`units` holds each column's unit in the first file to state one. Others are converted."""
+        self.units = units
         self.table, self.file, self.notes, self.names = table, file, notes, table.names
         self.folded = [x.casefold() for x in table.names]
         self.episodes = [i for i, x in enumerate(self.names) if is_episode(x)]
@@ -29,7 +40,7 @@ class Sheet:
         table, names = self.table, self.names
         acts = [i for i in table.numeric if is_action(names[i])]
         acts = chosen_columns(names, actions, self.file) if actions else acts
-        clock, time = self._clock()
+        clock = found.column if (found := find_clock(table)) else -1
         if columns:
             kept = chosen_columns(names, columns, self.file)
         else:
@@ -37,6 +48,9 @@ class Sheet:
         for name, uses in Counter(self.folded[i] for i in kept).items():
             if uses > 1:
                 raise UsageError(f"{self.file} has {uses} columns named {name!r}. Rename one.")
+        table.narrow([*kept, *acts])
+        self.notes += table.notes
+        time = self._time()
         paid = [i for i in table.numeric if self.folded[i] in _REWARDS][:1]
         whole = Take(
             self.file,
@@ -48,16 +62,14 @@ class Sheet:
             np.nan_to_num(table.numbers(paid, gaps=True)[:, 0]) if paid else None,
             tuple(names[i] for i in acts),
         )
-        marks = [table.marks(table.find(x)) if x in self.folded else None for x in _ENDS]
-        fresh = self._restarts(clock, time)
-        if not fresh.any() and (known := [x for x in marks if x is not None]):
-            ends = np.any(known, 0)
-            fresh[1:-1] = ends[:-2] & ~ends[1:-1]  # a last row belongs to the episode before
+        marks = end_marks(table)
+        fresh = with_ends(self._restarts(clock, time), marks)
         return whole.split(np.flatnonzero(fresh).tolist(), *marks[:2])
 
     def _signals(self, others: Sequence[int], books: bool) -> list[int]:
         named = (i for i in self.table.numeric if self.names[i] and i not in others)
-        kept = [i for i in named if self.folded[i] not in (*_REWARDS, *_ENDS, "skill", "segment")]
+        named = (i for i in named if not is_end(self.names[i]))
+        kept = [i for i in named if self.folded[i] not in (*_REWARDS, "skill", "segment")]
         if not (kept := [i for i in kept if books or not keeps_books(self.names[i])]):
             raise UsageError(
                 f"{self.file} has no column that looks like a signal. Name some with --columns."
@@ -68,13 +80,20 @@ class Sheet:
 
     def _read(self, chosen: Sequence[int], hold: bool = False) -> Array:
         values, names = self.table.numbers(chosen, gaps=True), [self.names[i] for i in chosen]
+        factors = [self._factor(i) for i in chosen]
+        values = values if set(factors) == {1} else values * factors
         return bridged(values, names, self.file, self.notes, hold)
 
-    def _clock(self) -> tuple[int, Array]:
+    def _factor(self, column: int) -> float:
+        if not (unit := self.table.unit(column)):
+            return 1.0
+        return conversion(unit, self.units.setdefault(self.folded[column], unit))
+
+    def _time(self) -> Array:
         if not (clock := find_clock(self.table)):
-            return -1, None
+            return None
         name = self.names[clock.column]
-        return clock.column, bridged(clock.values[:, None], [name], self.file, self.notes)[:, 0]
+        return bridged(clock.values[:, None], [name], self.file, self.notes)[:, 0]
 
     def _restarts(self, clock: int, time: Array) -> Array:
         """The rows at which an episode column changes, or time restarts or leaps."""

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from etude.core.columns import chosen_columns
+from etude.core.contents import content_of, read_array
 from etude.core.errors import UsageError
-from etude.core.files import kind_of
 from etude.core.recording import Recording
 from etude.methods.skills.takes import Take, bridged
 
@@ -25,13 +25,16 @@ def read_takes(
 
     With `books`, a table's columns that keep time or count are signals too.
     """
-    takes, notes = list[Take](), list[str]()
+    takes, notes, units = list[Take](), list[str](), dict[str, str]()
 
     def from_table(path: Path, file: str) -> list[Take]:
+        from etude.core.recording_table import holds_recording, read_recording
         from etude.core.tables import Table
         from etude.methods.skills.sheets import Sheet
 
-        return Sheet(Table(path), file, notes).takes(columns, actions, books)
+        if holds_recording(table := Table(path)):
+            return from_recording(read_recording(table), file, columns)
+        return Sheet(table, file, notes, units).takes(columns, actions, books)
 
     for number, source in enumerate(listed(sources), 1):
         if isinstance(source, Recording):
@@ -48,7 +51,9 @@ def read_takes(
                 f"{source} is a folder. Name the files in it, or a Minari dataset; or, for a run, "
                 "make a recording with `etude record`."
             )
-        elif kind_of(Path(source)) or Path(source).suffix.lower() == ".safetensors":
+        elif content_of(source) == "array":
+            takes.append(_from_array(read_array(Path(source)), os.fspath(source), columns, notes))
+        elif content_of(source) == "safetensors":
             takes += from_recording(Recording.load(source), os.fspath(source), columns)
         else:
             takes += from_table(Path(source), os.fspath(source))
