@@ -51,8 +51,10 @@ def test_xla_follows_the_budget_even_after_it_has_started():
         """
 import subprocess, pathlib, jax
 from etude.core.threads import thread_budget
+from etude.methods.compute import configure_jax
 for threads in (1, 2):
     with thread_budget(threads):
+        configure_jax()
         before = set(pathlib.Path("/proc/self/task").resolve().iterdir())
         jax.devices()
         new = set(pathlib.Path("/proc/self/task").resolve().iterdir()) - before

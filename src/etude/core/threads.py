@@ -3,22 +3,26 @@
 import math
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import ClassVar
 
 from threadpoolctl import threadpool_limits
 
-_XLA_THREADS = "PJRT_NPROC"  # read once, when JAX makes its CPU client
+XLA_THREADS = "PJRT_NPROC"
+"""The environment variable that JAX reads when it makes its CPU client."""
 
 
 def available_cores() -> int:
     """The cores that this process may really use: its affinity, within its cgroup's quota."""
     quota = cgroup_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
-    return max(1, int(min(_affinity(), quota)))
+    return max(1, int(min(affinity(), quota)))
 
 
-def _affinity() -> int:
+def affinity() -> int:
+    """The cores that this process may be scheduled on, which is what XLA uses by default."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -36,6 +40,19 @@ def cgroup_quota(membership: Path, root: Path) -> float:
     return quota
 
 
+class _Scope:
+    """The changes to the process that all open budgets share.
+
+    They are undone together when the last budget closes, since budgets on different threads need
+    not close in the order that they opened.
+    """
+
+    lock = threading.RLock()
+    undo = ExitStack()
+    counts: ClassVar[list[int]] = []
+    entered: ClassVar[set[object]] = set()
+
+
 @contextmanager
 def thread_budget(threads: int | None) -> Iterator[int]:
     """Hold the libraries to `threads` cores; yields the number, to be passed to tasks.
@@ -43,23 +60,29 @@ def thread_budget(threads: int | None) -> Iterator[int]:
     MuJoCo, XLA and Numba work in turn, so each may have the whole budget. BLAS gets one thread:
     it only multiplies small matrices between physics steps, and its idle threads would spin on
     the cores that the physics needs. Only libraries that are loaded can be held, so enter this
-    again after making a user's environment.
+    again after making a user's environment. XLA is held by `methods.compute.configure_jax`.
     """
     cores = available_cores()
     count = min(threads or cores, cores)
-    _resize_xla(count)
-    with ExitStack() as undo:
-        undo.enter_context(threadpool_limits(1))
-        if numba := sys.modules.get("numba"):
-            undo.callback(numba.set_num_threads, numba.get_num_threads())
-            numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    try:
+        with _Scope.lock:
+            _Scope.counts.append(count)
+            _Scope.undo.enter_context(threadpool_limits(1))
+            if numba := sys.modules.get("numba"):
+                _Scope.undo.callback(numba.set_num_threads, numba.get_num_threads())
+                numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
         yield count
+    finally:
+        with _Scope.lock:
+            _Scope.counts.remove(count)
+            if not _Scope.counts:
+                _Scope.entered.clear()
+                _Scope.undo.close()
 
 
-def _resize_xla(count: int) -> None:
-    if os.environ.get(_XLA_THREADS, str(_affinity())) != str(count):
-        os.environ[_XLA_THREADS] = str(count)
-        if "jax" in sys.modules:
-            from jax.extend.backend import clear_backends
-
-            clear_backends()
+def hold_during_budget(context: Callable[[int], AbstractContextManager[object]]) -> None:
+    """Enter `context(threads)` once, and stay in it until the open thread budget closes."""
+    with _Scope.lock:
+        if _Scope.counts and (key := (context, _Scope.counts[-1])) not in _Scope.entered:
+            _Scope.entered.add(key)
+            _Scope.undo.enter_context(context(_Scope.counts[-1]))

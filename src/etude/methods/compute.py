@@ -1,16 +1,25 @@
 """Getting the most from XLA on a few cores."""
 
 import functools
+import glob
 import os
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import jax
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
+from jax.extend.backend import clear_backends
 
+from etude.core.caches import trim_cache
 from etude.core.files import cache_folder
+from etude.core.threads import XLA_THREADS, affinity, hold_during_budget
+
+_CACHE_ERROR = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
 
 
 def together(threads: int, first: Callable[[], Any], second: Callable[[], Any]) -> tuple[Any, Any]:
@@ -51,14 +60,72 @@ def _quick() -> dict[str, Any]:
     return options
 
 
-def cache_compiled_code() -> None:
-    """Keep compiled code between runs, unless the user has arranged that or it cannot be kept."""
-    if jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        return
+def configure_jax() -> None:
+    """Hold XLA to the open thread budget, and keep compiled code between runs.
+
+    Both are undone when that budget closes, so the caller's own JAX is left as it was.
+    """
+    hold_during_budget(_configured)
+
+
+cache_compiled_code = configure_jax
+
+
+@contextmanager
+def _configured(threads: int) -> Iterator[None]:
+    with ExitStack() as undo:
+        undo.callback(_stop_helper)
+        if os.environ.get(XLA_THREADS, str(affinity())) != str(threads):
+            undo.callback(_restart_client, os.environ.get(XLA_THREADS))
+            _restart_client(str(threads))
+        if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+            undo.enter_context(_own_cache())
+        yield
+
+
+def _stop_helper() -> None:
+    _helper().shutdown()
+    _helper.cache_clear()
+
+
+def _restart_client(threads: str | None) -> None:
+    """Have JAX make a new CPU client, with that many threads or else its usual number."""
+    os.environ.pop(XLA_THREADS, None)
+    os.environ.update({XLA_THREADS: threads} if threads else {})
+    clear_backends()
+
+
+@contextmanager
+def _own_cache() -> Iterator[None]:
+    """Use etude's folder as JAX's persistent cache, if it can be written."""
     folder = cache_folder("jax")
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    options = {
+        "jax_compilation_cache_dir": str(folder) if os.access(folder, os.W_OK) else None,
+        "jax_persistent_cache_min_compile_time_secs": 0.0,
+    }
+    with ExitStack() as undo:
+        undo.callback(trim_cache)
+        undo.callback(reset_cache)
+        for name, value in options.items():
+            undo.callback(jax.config.update, name, getattr(jax.config, name))
+            jax.config.update(name, value)
+        reset_cache()  # JAX decides at its first compilation whether it has a cache
+        undo.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("always", _CACHE_ERROR.pattern)
+        warnings.showwarning = functools.partial(_heal, folder, warnings.showwarning)
+        yield
+
+
+def _heal(folder: Path, show: Callable[..., None], message: Any, *rest: Any, **named: Any) -> None:
+    """Delete the entries of a function that JAX could not read back; show any other warning.
+
+    JAX compiles that function next, but writes an entry only where there is none.
+    """
+    if not (found := _CACHE_ERROR.match(str(message))):
+        show(message, *rest, **named)
+    elif found[1] == "reading":
+        for entry in folder.glob(f"{glob.escape(found[2])}-*"):
+            with suppress(OSError):
+                entry.unlink()

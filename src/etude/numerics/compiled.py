@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,28 @@ def _cache() -> str:
     return str(Path(numba.config.CACHE_DIR or here / "__pycache__", digest.hexdigest()[:16]))
 
 
+def _healing(dispatcher: Any) -> Any:
+    """Make a damaged cache entry count as a missing one, so that it is compiled and rewritten."""
+    if (cache := getattr(dispatcher, "_cache", None)) is None:  # Numba is switched off
+        return dispatcher
+    load = cache.load_overload
+
+    def load_or_forget(*arguments: Any) -> Any:
+        try:
+            return load(*arguments)
+        except (EOFError, pickle.UnpicklingError):
+            cache.flush()
+            return None
+
+    cache.load_overload = load_or_forget
+    return dispatcher
+
+
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Kept between runs, unless there is nowhere to keep it."""
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache()
     try:
-        return numba.njit(function, cache=True, error_model="numpy", **options)
+        return _healing(numba.njit(function, cache=True, error_model="numpy", **options))
     except RuntimeError:
         return numba.njit(function, error_model="numpy", **options)
     finally:
