@@ -81,7 +81,9 @@ def new_plan(
             [*teaching, DISTILLING_PILCO],
             "ppo" if expert.actions.discrete else "sac",
         )
-    algo = given["algo"] if "algo" in given else _choose_algorithm(usual_algo, given)
+    elif "expert" in given and usual_algo not in ALGORITHMS:
+        usual_algo = "ppo"
+    algo = given.get("algo", usual_algo)
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended, *teaching):
@@ -121,11 +123,3 @@ def _settings_class(algo: Any) -> type[LearnerSettings]:
     if not isinstance(algo, str) or algo not in METHODS:
         raise unknown("algo", algo, METHODS)
     return METHODS[algo]
-
-
-def _choose_algorithm(preferred: str, given: Mapping[str, Any]) -> str:
-    """The task's choice, unless what was asked for belongs to another algorithm."""
-    if str(given.get("net")).lower() == "lstm":
-        return "ppo"
-    fitting = (a for a in (preferred, *ALGORITHMS) if given.keys() <= {*METHODS[a].names()})
-    return next(fitting, preferred)
