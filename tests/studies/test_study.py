@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -195,11 +194,10 @@ def test_a_stopped_study_goes_on_from_checkpoints_and_a_job_runs_alone():
     analyses = {"landscape": {"seeds": 1, "grid": 3, "episodes": 2}}
     search = {"draws": 1, "learning_rate": {"log": [1e-4, 1e-2]}}
     file = written(tasks=["Pendulum-v1"], seeds=2, search=search, analyze=analyses, files=["*"])
-    plan = Roster(Design(Path(file)), Path("runs/s").resolve(), (), 1)
+    plan = Roster(Design(Path(file)), None, (), 1)
     first, second = (etude.Run(plan.folder / job.folder) for job in plan.jobs)
     plan.mark()
-    with chdir("."):
-        assert labour.work(plan.order(plan.jobs[0]), first.path, plan.home, pause=0) is None
+    assert labour.work(plan.order(plan.jobs[0]), first.path, plan.home, pause=0) is None
     assert etude.study(file, work=False, report=False)["unfinished"] == 2
     with first.locked(), pytest.raises(etude.EtudeError, match="another process"):
         etude.study(file, index=0, quiet=True)
@@ -248,7 +246,7 @@ def cluster(tmp_path):
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results_and_failures(cluster):
     variants = [{"name": "sound"}, {"name": "=broken", "parameters": {"broken": 1}}]
-    file = written(tasks=["rig:Rig-v0"], seeds=2, files=["models"], variant=variants)
+    file = written(tasks=["rig:Rig-v0"], seeds=2, variant=variants)
     address, doomed = cluster
     Path("gate").touch()
     options = ["--allow", "rig", "--json", "--out", "remote", "--scheduler", address]

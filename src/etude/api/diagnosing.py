@@ -2,23 +2,24 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from etude.analysis import landscape
+from etude.api.analysis_files import save_analysis
 from etude.api.configuration import stored_plan
 from etude.api.materials import with_controller
 from etude.api.sitting import Sitting
-from etude.bodies.catalogue import TaskSource, is_batched, make_task
+from etude.bodies.catalogue import TaskSource, is_batched, make_task, task_name
 from etude.bodies.engine import caught_warnings
 from etude.core.curriculum import Curriculum
+from etude.core.destinations import View
 from etude.core.errors import UsageError
-from etude.core.files import VERSIONS, PathLike, write_bytes, write_json
+from etude.core.files import VERSIONS, PathLike
 from etude.core.policy import Policy, load_critic
 from etude.core.run import Run
 from etude.core.seeds import generator
@@ -112,7 +113,8 @@ def analyze(
             10M for their reference, by default.
         batch: The minibatch whose gradient is judged; by default the run's own.
         reference: Take a large sample's gradient for the true one, as published.
-        out: The folder for KIND.json and KIND.html; by default the run's analysis/.
+        out: The folder for KIND.json and KIND.html; by default the run's analysis/. If it
+            holds another analysis, the new one is KIND-2.json, and so on.
         report: Write that page.
         figures: Also save each of the page's figures, as pdf or svg, with its numbers as CSV.
         task: The run's task again, if a file cannot rebuild it.
@@ -126,19 +128,30 @@ def analyze(
         **{"episodes": episodes, "normalise": normalise, "samples": samples, "batch": batch},
         reference=reference,
     )
-    run, say = Run(run), (lambda text: None) if quiet else partial(print, file=sys.stderr)
+    run, say = Run(run), speaker(quiet)
     file, drawn = run.analysis_file(request.kind), plates.checked_kind(figures, report)
     file = file if out is None else Path(out, file.name)
     found = diagnose(run, request, task, threads, say)
-    write_json(file, found)
-    page = file.with_suffix(".html")
-    page.unlink(missing_ok=True)
+    file = save_analysis(file, found)
+    answer = found | {"file": str(file), "report": None}
     if report:
         from etude.reports.analysis_page import analysis_page
 
-        with plates.saved_beside(page, drawn):
-            write_bytes(page, analysis_page(found).encode())
-    return found | {"file": str(file), "report": str(page) if report else None}
+        page = View(file.with_suffix(".html"), str(file.resolve()), chosen=False)
+        with plates.saved_beside(page.path, drawn):
+            page.write(analysis_page(found).encode())
+        answer["report"] = str(page.path)
+    return answer
+
+
+def speaker(quiet: bool) -> Callable[[str], None]:
+    """Return a function that shows a line of progress, even after the terminal has closed."""
+
+    def say(text: str) -> None:
+        with suppress(OSError):
+            print(text, file=sys.stderr)
+
+    return (lambda _: None) if quiet else say
 
 
 def diagnose(
@@ -153,10 +166,12 @@ def diagnose(
         subject = _Subject(stack, run, request, task, threads)
         measure = _landscapes if request.kind == "landscape" else _gradients
         rows = list(measure(subject, say))
-    about = {"task": subject.plan.task, "actions": run.config.get("actions"), "kind": request.kind}
+    name = subject.plan.task if task is None else task_name(task)
+    about = {"task": name, "actions": run.config.get("actions"), "kind": request.kind}
     return {
         "format": VERSIONS["analysis"],
         **about,
+        "run_steps": run.result["steps"] if run.finished else None,
         "request": request.to_dict(),
         "snapshots": rows,
     }
@@ -218,10 +233,10 @@ class _Subject:
 
     def frozen(self, samples: int) -> "Frozen":
         from etude.analysis.frozen import BLOCKS, Frozen, block_shape
-        from etude.methods.compute import cache_compiled_code
+        from etude.methods.compute import configure_jax
 
         assert isinstance(self.settings, PPOSettings)
-        cache_compiled_code()
+        configure_jax()
         settings = replace(self.settings, seed=self.request.seed)
         copies, steps = block_shape(settings, self.horizon, samples)
         task = make_task(

@@ -10,6 +10,8 @@ from typing import Any
 from etude.api.configuration import Plan, overlay, read_config, stored_plan
 from etude.api.learners import new_sitting, stored_sitting
 from etude.api.playing import PolicySource, load
+from etude.api.sitting import Sitting
+from etude.api.task_code import note_code, require_same_code
 from etude.bodies.catalogue import (
     TaskSource,
     moved_parameters,
@@ -64,10 +66,13 @@ def opened(
     """A sitting, and its run: locked, and either new or begun with the same settings."""
     sitting = new_sitting(stack, task, given, started)
     run = Run(out) if out is not None else _default_run(sitting.plan, resume)
-    _check_folder(run, sitting.plan, resume)  # before a lock file is left in somebody's folder
+    _check_folder(run, sitting, resume)  # before a lock file is left in somebody's folder
     stack.enter_context(run.locked())
-    _check_folder(run, sitting.plan, resume)
+    _check_folder(run, sitting, resume)
     sitting.require_same(run)
+    if not given.get("told"):  # the user's own loop runs the task
+        require_same_code(run, task, sitting)
+        note_code(stack, run, task, sitting)
     if run.used and not given.keys() & BUDGET:  # a default never replaces the run's own budget
         budget = {name: run.config.get(name) for name in BUDGET}
         sitting.plan = stored_plan(overlay(sitting.plan.config(False), budget))
@@ -134,7 +139,9 @@ def resume(
         raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")
     with ExitStack() as stack:
         stack.enter_context(run.locked())
-        return stored_sitting(stack, run, plan, task, started).work(run, [], report, quiet)
+        sitting = stored_sitting(stack, run, plan, task, started)
+        note_code(stack, run, task or plan.task, sitting)
+        return sitting.work(run, [], report, quiet)
 
 
 def _default_run(plan: Plan, resume: bool) -> Run:
@@ -144,13 +151,13 @@ def _default_run(plan: Plan, resume: bool) -> Run:
     return next(run for run in runs if resume or run.claim())
 
 
-def _check_folder(run: Run, plan: Plan, resume: bool) -> None:
+def _check_folder(run: Run, sitting: Sitting, resume: bool) -> None:
     if not run.used:
         return
     if not (resume and run.config_file.is_file()):
         remedy = "Continue it with --resume, or choose" if run.config_file.is_file() else "Choose"
         raise UsageError(f"{run.path} is in use and is never overwritten. {remedy} another --out.")
-    old, new = stored_plan(run.config).config(False), plan.config(False)
+    old, new = (x.config(sitting.discrete) for x in (stored_plan(run.config), sitting.plan))
     changed = [x for x in old | new if x not in _FREE_TO_CHANGE and old.get(x) != new.get(x)]
     if changed:
         name = changed[0]

@@ -26,7 +26,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 VERSIONS = {
     "policy": 1,
     "recording": 1,
-    "synergies": 1,
+    "synergies": 2,
     "checkpoint": 1,
     "chunk": 1,
     "config": 1,
@@ -35,11 +35,14 @@ VERSIONS = {
     "study": 1,
     "rig": 1,
     "task": 1,
+    "timing": 2,
     "onnx": 1,
     "repertoire": 1,
     "asset": 1,
     "segments": 1,
     "rooms": 1,
+    "reads": 1,
+    "sources": 1,
 }
 """The format in which each kind of file is written. Every earlier one is still read."""
 Migration: TypeAlias = Callable[[dict[str, Any], dict[str, np.ndarray]], None]

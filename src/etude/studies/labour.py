@@ -3,17 +3,19 @@
 import hashlib
 import json
 import math
-import os
+import multiprocessing
 import sys
 import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from etude.api.analysis_files import save_analysis, saved_analyses
 from etude.api.configuration import stored_plan
 from etude.api.diagnosing import Request, diagnose
 from etude.api.learners import new_sitting, stored_sitting
@@ -21,6 +23,8 @@ from etude.api.playing import eval
 from etude.core.errors import BusyError, EtudeError, UsageError
 from etude.core.files import PARTIAL, VERSIONS, write_bytes, write_json
 from etude.core.run import Run
+from etude.studies.processes import JobProcess, at_home
+from etude.studies.reads import recorded
 
 Parcel: TypeAlias = dict[str, bytes]
 """Files by their paths within a folder."""
@@ -29,7 +33,8 @@ SHIFT_SECONDS = 300.0
 """A remote run comes home this often, so that a study that is stopped loses no more."""
 MAX_PARCEL_BYTES = 2e8
 _ONE_AT_A_TIME = threading.Lock()
-"""A worker's threads share its folder, its modules and its libraries' settings."""
+"""A Dask worker's threads share one folder and one process for their jobs."""
+_PROCESS = JobProcess()
 _HOME: dict[str, tempfile.TemporaryDirectory[str]] = {}
 
 
@@ -40,11 +45,14 @@ class Order(NamedTuple):
 
 
 def analysis_of(run: Run, request: Request) -> dict[str, Any] | None:
-    """The run's saved answer to just this request."""
-    with suppress(OSError, ValueError, LookupError):
-        found: dict[str, Any] = json.loads(run.analysis_file(request.kind).read_bytes())
-        if found["request"] == json.loads(json.dumps(request.to_dict())):
-            return found
+    """The saved answer to just this request, about the finished run on its own task."""
+    asked = json.loads(json.dumps(request.to_dict()))
+    for found in saved_analyses(run.analysis_file(request.kind)):
+        with suppress(LookupError, EtudeError):
+            steps = run.result["steps"]
+            about = found["request"], found["task"], found.get("run_steps", steps)
+            if about == (asked, run.result["task"], steps):
+                return found
     return None
 
 
@@ -66,10 +74,8 @@ def work(order: Order, folder: Path, home: Path, pause: float = math.inf) -> str
     Tasks find their modules and models in `home`.
     """
     run = Run(folder)
-    os.chdir(home)
-    sys.path += [str(home)] * (str(home) not in sys.path)
     try:
-        with run.locked():
+        with at_home(home), run.locked(), recorded(run, order.task, order.settings, home):
             if not run.finished:
                 _train(order, run, pause)
             if run.finished:
@@ -113,28 +119,33 @@ def _analyse(order: Order, run: Run) -> None:
     for request in order.analyses:
         if not analysis_of(run, request):
             found = diagnose(run, request, order.task, threads, lambda _: None)
-            write_json(run.analysis_file(request.kind), found)
+            save_analysis(run.analysis_file(request.kind), found)
 
 
-def work_remotely(order: Order, run: Parcel, needs: Parcel) -> tuple[str | None, Parcel]:
-    """As `work`, on copies, for one shift. Returns the run's folder as it then is, too."""
-    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="etude-") as folder:
-        _unpack(run, Path(folder))
-        return work(order, Path(folder), _home_for(needs), SHIFT_SECONDS), pack(Path(folder))
+def work_remotely(
+    order: Order, run: Parcel, needs: Parcel, group: Hashable
+) -> tuple[str | None, Parcel]:
+    """As `work`, on copies, for one shift. Returns the run's folder as it then is, too.
+
+    The job has a child process, so that a crash cannot take the Dask worker with it.
+    """
+    multiprocessing.current_process().daemon = False  # or one under a nanny could have no child
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="etude-") as name:
+        _unpack(run, folder := Path(name))
+        home = _home_for(needs)
+        future = _PROCESS.submit((home, group), work, order, folder, home, SHIFT_SECONDS)
+        if isinstance(error := future.exception(), BrokenExecutor):
+            raise BrokenExecutor(str(error))
+        return f"Its process stopped: {error!r}" if error else future.result(), pack(folder)
 
 
 def _home_for(needs: Parcel) -> Path:
-    """A folder with those files. An earlier study's goes, as its modules may share names."""
+    """A folder with those files, in place of an earlier study's."""
     if (code := digest(needs)) not in _HOME:
-        for old in _HOME.values():
-            sys.path[:] = [x for x in sys.path if x != old.name]
-            for name, module in list(sys.modules.items()):
-                if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(old.name):
-                    del sys.modules[name]
         _HOME.clear()
         _HOME[code] = tempfile.TemporaryDirectory(prefix="etude-")
         _unpack(needs, Path(_HOME[code].name))
-    return Path(_HOME[code].name)
+    return Path(_HOME[code].name).resolve()
 
 
 def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:

@@ -1,13 +1,13 @@
 """`study`."""
 
-import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from etude.api.diagnosing import speaker
 from etude.core.errors import EtudeError, UsageError
 from etude.core.files import VERSIONS, PathLike, nearby, write_bytes, write_json
+from etude.core.interrupts import exiting_on_signals
 from etude.core.run import Run
 from etude.core.settings import checked
 from etude.core.threads import available_cores
@@ -15,7 +15,7 @@ from etude.reports import plates
 from etude.studies.design import SHIPPED, Design
 from etude.studies.outcomes import Outcome, outcome_of, summarise
 from etude.studies.pools import ClusterPool, LocalPool
-from etude.studies.roster import MARK, Roster
+from etude.studies.roster import Roster
 
 
 def study(
@@ -35,7 +35,8 @@ def study(
 
     Args:
         file: A study file, or the name of a shipped study.
-        out: The study's folder; by default runs/ and the file's name.
+        out: The study's folder; by default runs/ and the file's name, with a number added if
+            another study file has that.
         scheduler: A Dask scheduler's address. Without one, jobs run in local processes.
         index: Do only this job, counted from 0, and write no report.
         work: If false, check the file and report on what there is.
@@ -59,24 +60,23 @@ def study(
     drawn = plates.checked_kind(figures, report and index is None)
     design = Design(Path(file) if Path(file).exists() else SHIPPED[str(file)])
     cores = min(checked("threads", threads, int | None, 1, 1024) or 1024, available_cores())
-    folder = Path("runs", design.path.stem) if out is None else Path(out)
-    if Run(folder).used and not (folder / MARK).exists():
-        raise UsageError(f"{folder} holds something other than a study. Choose another --out.")
     allowed = [allow] if isinstance(allow, str) else allow or ()
-    roster = Roster(design, folder.resolve(), allowed, 1024 if scheduler else cores)
-    jobs = roster.jobs
-    if index is not None:
-        jobs = [jobs[checked("index", index, int, 0, len(jobs) - 1)]]
-    left = [x for x in jobs if not roster.is_done(x)]
-    roster.rehearse(left if roster.was_checked else roster.jobs)
-    say = (lambda text: None) if quiet else partial(print, file=sys.stderr)
+    with Roster(design, out, allowed, 1024 if scheduler else cores) as roster:
+        folder, chosen = roster.shown_folder, slice(None)
+        if index is not None:
+            index = checked("index", index, int, 0, len(roster.jobs) - 1)
+            chosen = slice(index, index + 1)
+        left = [x for x in roster.jobs[chosen] if not roster.is_done(x)]
+        roster.rehearse(left)
     if left and work:
-        widest = max(roster.order(x).settings["threads"] for x in left)
+        say, widest = speaker(quiet), max(roster.order(x).settings["threads"] for x in left)
         local = LocalPool(min(len(left), max(1, cores // widest)))
-        with local if scheduler is None else ClusterPool(scheduler) as pool:
+        with exiting_on_signals(), local if scheduler is None else ClusterPool(scheduler) as pool:
             roster.mark()
             say(f"Jobs left: {len(left)}, in {folder}. If stopped, run the study again.")
             roster.carry_out(pool, left, say)
+        roster.require_unchanged(left)
+    jobs = roster.jobs[chosen]
     if index is not None:
         if (done := outcome_of(jobs[0], roster.folder)).reason or done.status != "done":
             raise EtudeError(f"Job {index} is not done: {done.reason or 'another process has it.'}")
