@@ -16,6 +16,7 @@ from typing import Any
 
 from etude.bodies.engine import caught_warnings
 from etude.core.errors import EtudeError
+from etude.core.files import read_text
 from etude.core.run import Run
 
 PATH_SETTINGS = ("first", "teacher")
@@ -36,6 +37,11 @@ def content_digest(path: Path) -> str | None:
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
     return None
+
+
+def is_on_layout(run: Run, file: Any) -> bool:
+    """Whether a run learned on the Pinball layout that `file` holds now."""
+    return run.policy.definition.split() == read_text(Path(file), "layout").split()
 
 
 def is_installed(path: Path) -> bool:

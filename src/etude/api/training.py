@@ -1,6 +1,7 @@
 """`train`, `distill` and `resume`."""
 
 import itertools
+import os
 import re
 import time
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from etude.api.configuration import Plan, overlay, read_config, stored_plan
+from etude.api.inputs import is_on_layout
 from etude.api.learners import new_sitting, stored_sitting
 from etude.api.playing import PolicySource, load
 from etude.api.sitting import Sitting
@@ -19,7 +21,7 @@ from etude.bodies.catalogue import (
     task_name,
 )
 from etude.core.errors import UsageError
-from etude.core.files import PathLike
+from etude.core.files import PathLike, has_suffix
 from etude.core.run import Run
 from etude.methods.catalogue import BUDGET
 
@@ -135,8 +137,13 @@ def resume(
     started, run = time.monotonic(), Run(run)
     budget = {"steps": steps, "trials": trials, "movements": movements, "minutes": minutes}
     plan = stored_plan(overlay(run.config, budget | {"threads": threads}))
-    if isinstance(task, str) and task_name(task) != plan.task:
+    if isinstance(task, str | os.PathLike) and task_name(task) != plan.task:
         raise UsageError(f"{run.path} was trained on {plan.task}; it cannot continue on {task}.")
+    if has_suffix(task, ".cfg") and not is_on_layout(run, task):
+        raise UsageError(
+            f"{run.path} was trained on another layout than {task} now is. Leave out the task, to "
+            "continue on the run's own copy."
+        )
     with ExitStack() as stack:
         stack.enter_context(run.locked())
         sitting = stored_sitting(stack, run, plan, task, started)

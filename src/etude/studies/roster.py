@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from etude.api.inputs import PATH_SETTINGS, content_digest, input_files, is_installed
+from etude.api.inputs import PATH_SETTINGS, content_digest, input_files, is_installed, is_on_layout
 from etude.bodies import myo
 from etude.bodies.catalogue import stored_task
 from etude.core.errors import BusyError, EtudeError, UsageError, prefixed
-from etude.core.files import PathLike, has_suffix, read_text, write_bytes
+from etude.core.files import PathLike, has_suffix, write_bytes
 from etude.core.run import Run
 from etude.studies import checks, folders, labour, reads
 from etude.studies.design import Design, Job, Trial
@@ -124,8 +124,7 @@ class Roster:
         ):
             return "the score's definition"  # new runs could not be compared with it
         if has_suffix(task, ".cfg") and run.policy_file.exists():
-            same = run.policy.definition.split() == read_text(self.home / task, "layout").split()
-            return None if same else task
+            return None if is_on_layout(run, self.home / task) else task
         for path in [] if has_suffix(task, ".toml") else named:
             key = reads.key_of(path, self.home)
             if key not in self.declared and path.stat().st_mtime > started.stat().st_mtime:
