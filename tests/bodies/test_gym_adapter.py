@@ -55,7 +55,8 @@ def test_nested_observations_are_flattened_by_path_and_not_clipped():
     [
         ({"action_space": spaces.Box(-np.inf, np.inf, (2,))}, "unbounded"),
         ({"action_space": spaces.Box(0, np.finfo("f").max, (2,))}, "unbounded"),
-        ({"action_space": spaces.MultiDiscrete([2, 2])}, "Box of floats, or Discrete"),
+        ({"action_space": spaces.Box(0, np.inf, (2,), np.int32)}, "unbounded"),
+        ({"action_space": spaces.Tuple([spaces.Discrete(2)])}, "Tuple space.*ActionWrapper"),
         ({"observation_space": spaces.Text(5)}, "Text space"),
         ({"observation_space": spaces.Box(0, 255, (96, 96, 3))}, "not images"),
         ({"observation_space": spaces.Box(0, 1, (4,))}, r"breaks its observation_space.*\(4,\)"),
@@ -132,16 +133,18 @@ def test_only_slow_environments_get_workers(monkeypatch):
     ("fault", "message"), [("raise", r"(?s)Traceback.*motor caught fire"), ("exit", "status 3")]
 )
 def test_a_workers_failure_is_passed_on(fault, message):
-    with make_task(partial(probes.Faulty, fault), 2, workers=1) as task:
-        task.local.envs[0].left = 9
+    with make_task(partial(probes.Faulty, fault, after=30), 2, workers=1) as task:
+        task.local.envs[0].left = 99
         task.reset([0, 1])
         with pytest.raises(TrainingError, match=message):
-            task.step(ZERO)
+            for _ in range(31):
+                task.step(ZERO)
 
 
 @pytest.mark.parametrize("fault", ["observation", "reward"])
 def test_a_non_finite_number_is_named(fault):
-    with make_task(partial(probes.Faulty, fault, after=1), 2) as task:
+    with make_task(partial(probes.Faulty, fault, after=99), 2) as task:
+        task.local.envs[0].left = 1
         task.reset([0, 1])
         task.step(ZERO)
         with pytest.raises(TrainingError, match=f"Copy 0 .* nan for .*{fault}.* 2 steps"):

@@ -12,10 +12,10 @@ from etude.core.policy import Policy
 from etude.core.stages import Stage
 from etude.core.task import Task
 from etude.methods.rl.agent import reward_unit
+from etude.methods.rl.normaliser import moments_of
 from etude.methods.rl.ppo import PPO, Sequences, as_sequences
 from etude.methods.rl.settings import PPOSettings
 from etude.numerics.arrays import Array
-from etude.numerics.statistics import Moments
 
 VALUE_WEIGHT = 0.5
 """Of the value loss in the total, as in Stable-Baselines3. etude's PPO never adds the two."""
@@ -53,8 +53,7 @@ class Frozen:
     def load(self, policy: Policy, critic: tuple[Stage, ...], progress: float) -> None:
         ppo, state = self.ppo, self.ppo.init()
         own, judged = ({stage.name: stage.arrays for stage in x} for x in (policy.stages, critic))
-        mean, sd = (judged["normalised"][x].astype(float) for x in ("mean", "sd"))
-        seen = Moments(_FOR_GOOD, mean, np.maximum(sd**2 - 1e-8, 0))
+        seen = moments_of(judged["normalised"], _FOR_GOOD)
         self.weights: dict[str, Any] = {"policy": [own[x.name] for x in ppo.agent.network.layout]}
         self.progress, experience = progress, state.experience._replace(seen=seen)
         # A snapshot's critic gives values in the reward's own units, and does not say in what

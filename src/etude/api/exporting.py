@@ -16,6 +16,7 @@ from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.core.seeds import generator
 from etude.core.settings import checked
+from etude.core.stages import observation_type
 from etude.numerics.arrays import Array
 
 if TYPE_CHECKING:
@@ -74,10 +75,12 @@ def _to_onnx(
 ) -> dict[str, Any]:
     require_suffix(path, ".onnx")
     with extra("onnx", "Exporting to ONNX"):
-        from etude.interop.onnx import Runner, as_onnx
-    runner = Runner(model := as_onnx(policy), policy)
+        from etude.interop.onnx import Runner, as_onnx, require_exportable
+    require_exportable(policy)
     seen, where = _observations(policy, task, episodes)
-    theirs = np.concatenate([runner.episode(rows) for rows in seen])
+    dtype = observation_type(policy.stages, np.concatenate(seen))
+    runner, seen = Runner(model := as_onnx(policy, dtype), policy), [x.astype(dtype) for x in seen]
+    theirs = np.concatenate([runner.episode(rows) for rows in seen], dtype=float)
     ours = np.concatenate([_actions(policy, rows) for rows in seen])
     gaps = np.nan_to_num(np.abs(theirs - ours) / policy.actions.half_range, nan=np.inf).max(1)
     if np.mean(gaps > TOLERANCE) > 1e-3:
@@ -87,14 +90,15 @@ def _to_onnx(
         )
     write_bytes(path, model)
     check = {"on": where, "episodes": len(seen), "steps": len(gaps), "error": float(gaps.max())}
-    return {"format": "onnx", "file": str(path), **runner.interface(), "check": check}
+    interface = runner.interface() | {"observation_dtype": np.dtype(dtype).name}
+    return {"format": "onnx", "file": str(path), **interface, "check": check}
 
 
 def _actions(policy: Policy, observations: Array) -> Array:
     memory, actions = policy.reset(), []
     for row in observations:
         outputs, memory = policy.trace(row, memory)
-        actions.append(outputs["action"])
+        actions.append(np.ravel(policy.actions.unflatten(outputs["action"])))
     return np.array(actions)
 
 
@@ -118,4 +122,4 @@ def _observations(
     edges = np.cumsum([0, *(x.width for x in policy.observations.parts)])
     for part, start, end in zip(policy.observations.parts, edges, edges[1:], strict=False):
         walks[..., start:end] = part.encoded(np, part.decoded(walks[..., start:end]))
-    return list(walks.astype(np.float32)), "random observations"
+    return list(walks), "random observations"

@@ -17,6 +17,7 @@ from etude.core.recording import Recording
 from etude.core.run import Run
 from etude.core.seeds import episode_seeds, generator
 from etude.core.settings import RunSettings, checked
+from etude.core.stages import observation_type
 from etude.core.task import Task
 from etude.core.threads import thread_budget
 
@@ -101,6 +102,11 @@ def record(
         check_recording_destination(Path(out), format)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
         recording = playing.record(*show)
+    for name in ("observation", "next_observation"):
+        rows = recording.signals[name]
+        recording.signals[name] = rows.astype(
+            observation_type(show.policy.stages, rows), copy=False
+        )
     if out is not None:
         save_recording(recording, Path(out), format, show.task.actions)
     return recording

@@ -6,7 +6,7 @@ from typing import Any
 
 from etude.api.materials import with_controller
 from etude.api.sitting import Sitting
-from etude.bodies.catalogue import make_player, make_task, refuse_shared
+from etude.bodies.catalogue import make_pair
 from etude.core.coach import Coach
 from etude.core.curriculum import Curriculum
 from etude.core.driver import Driver
@@ -27,10 +27,13 @@ class Practice(Sitting):
                 f"{settings.workers} workers and this process need more than the {threads} "
                 "threads there are. Lower workers, or leave it unset."
             )
-        self.task = task = stack.enter_context(
-            make_task(source, settings.envs, threads, settings.workers, cut=settings.cut_episodes)
+        evaluation = settings.eval_episodes, settings.parameters
+        pair = make_pair(
+            source, settings.envs, *evaluation, threads, settings.workers, settings.cut_episodes
         )
-        if self.given.get("envs", task.copies) != task.copies:
+        task, other = map(self.tasks.enter_context, pair)
+        self.task, self.alone_because = task, getattr(task, "alone_because", "")
+        if self.given.get("envs", task.copies) != task.copies and not self.alone_because:
             raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
         self.discrete = task.actions.discrete
         self.plan.refuse_idle(self.given, self.discrete)
@@ -38,10 +41,6 @@ class Practice(Sitting):
         if settings.archive:
             task.use_archive(settings.archive, generator(settings.seed, "archive"))
         task.practise(settings.practice > 0)
-        other = stack.enter_context(
-            make_player(source, settings.eval_episodes, settings.parameters, threads)
-        )
-        refuse_shared(task, other)
         episodes = settings.eval_episodes, settings.test_episodes
         self.judge = Judge(other, settings.seed, *episodes, settings.eval_noise)
         self.materials, tuned = with_controller(self.materials, other, settings)
@@ -54,6 +53,8 @@ class Practice(Sitting):
         )
 
     def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
+        if self.alone_because:
+            progress.say(f"Using one instance of {self.plan.task}. {self.alone_because}")
         if self.resumed_from and self.task.save() is None:
             progress.say(f"{self.plan.task} cannot be saved, so its episodes start afresh.")
         return super().learn(driver, progress, until)

@@ -15,8 +15,8 @@ from etude.bodies.catalogue import (
     batched_class,
     definition_of,
     file_label,
+    make_pair,
     make_player,
-    refuse_shared,
     run_task,
 )
 from etude.bodies.engine import caught_warnings
@@ -53,6 +53,8 @@ class Sitting(ABC):
         stack.enter_context(caught_warnings())
         if plan.settings.tensorboard:
             require_tensorboard()
+        self.tasks = stack.enter_context(ExitStack())
+        """Closes the tasks. That happens before the report, which opens one of its own."""
         self.set_up(stack)
         self.plan.refuse_idle(self.given, self.discrete)
         stack.enter_context(thread_budget(self.threads))
@@ -75,11 +77,11 @@ class Sitting(ABC):
     def players(self, stack: ExitStack, episodes: int) -> tuple[Task, Task | None]:
         """One copy of the task to learn on; and another task for so many episodes, if any."""
         parameters = self.plan.settings.parameters
-        made = [
-            stack.enter_context(make_player(self.source, n, parameters)) for n in (1, episodes) if n
-        ]
-        refuse_shared(*made)
-        return made[0], made[1] if episodes else None
+        if not episodes:
+            return self.tasks.enter_context(make_player(self.source, 1, parameters)), None
+        task, other = map(self.tasks.enter_context, make_pair(self.source, 1, episodes, parameters))
+        task.set_parameters(parameters)
+        return task, other
 
     def function(self, name: str) -> Any:
         """The one that this setting names."""
@@ -172,4 +174,5 @@ class Sitting(ABC):
             self.write_report(run)
 
     def write_report(self, run: Run) -> None:
+        self.tasks.close()
         write_report(run, run.report_file, self.source, self.threads)

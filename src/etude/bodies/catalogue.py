@@ -6,8 +6,9 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -156,7 +157,8 @@ def make_player(
     # Each of MyoSuite's environments takes a third of a second to make, and 100 MB.
     copies = min(episodes, 128 if batched_class(source) else 1 if _is_myo(source) else 10)
     task = make_task(source, copies, threads, pictures=pictures)
-    task.set_parameters(parameters)
+    with _closed_on_error(task):
+        task.set_parameters(parameters)
     return task
 
 
@@ -168,7 +170,10 @@ def make_task(
     pictures: bool = False,
     cut: int | None = None,
 ) -> Task:
-    """Build a task with `copies` copies, unless it is a vector environment with its own number.
+    """Build a task with `copies` copies.
+
+    A vector environment keeps its own number, and an environment whose instances cannot run side
+    by side gets one.
 
     `workers` may be None, to measure how many help. `pictures` asks for a task that can draw
     itself. `cut` shortens the time limit.
@@ -188,20 +193,43 @@ def make_task(
     from etude.bodies.gym_factory import adapt, factory_for
 
     factory = source if callable(source) else factory_for(*_find(name), pictures)
-    foreign = adapt(name, factory, copies, threads, workers, cut)
-    refuse_shared(foreign)
-    return foreign
+    return adapt(name, factory, copies, threads, workers, cut)
 
 
-def refuse_shared(*tasks: Task) -> None:
-    identities = [id(simulator) for task in tasks for simulator in task.simulators()]
-    if len(set(identities)) < len(identities):
+def make_pair(
+    source: TaskSource,
+    copies: int,
+    episodes: int,
+    parameters: Mapping[str, float],
+    threads: int = 1,
+    workers: int | None = 0,
+    cut: int | None = None,
+) -> tuple[Task, Task]:
+    """Return a task to train on, and one with these parameters to evaluate so many episodes on.
+
+    Where a user's environment allows only one instance, the two take turns on it.
+    """
+    make = partial(make_task, source, threads=threads, workers=workers, cut=cut)
+    make_judge = partial(make_player, source, episodes, {}, threads)
+    if is_batched(source):
+        task, judge = make(copies), make_judge()
+    else:
+        from etude.bodies.gym_factory import with_judge
+
+        task, judge = with_judge(make, copies, make_judge)
+    with _closed_on_error(task, judge):
+        judge.set_parameters(parameters)
+    return task, judge
+
+
+@contextmanager
+def _closed_on_error(*tasks: Task) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
         for task in tasks:
             task.close()
-        raise UsageError(
-            "The factory returns the same environment every time. It must make a new one on each "
-            "call: `lambda: MyEnv()`, not `lambda: env`."
-        )
+        raise
 
 
 def _find(name: str) -> tuple[str, str]:

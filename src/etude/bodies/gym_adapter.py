@@ -4,44 +4,50 @@ import dataclasses
 import pickle
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
 
 from etude.bodies import myo
 from etude.bodies.engine import column_names, mujoco
-from etude.bodies.gym_group import Group, mujoco_data, time_limit
+from etude.bodies.gym_group import Group, close_all, mujoco_data, opened, time_limit
 from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations, read_parameters
+from etude.bodies.gym_task import WrappedTask
 from etude.bodies.physics import body_signals
 from etude.bodies.views import view_of
 from etude.bodies.workers import Worker
 from etude.core.errors import RenderError, TrainingError, UsageError
 from etude.core.settings import checked
-from etude.core.task import Scene, Signal, Step, Task, View
+from etude.core.task import Scene, Signal, Step, View
 from etude.numerics.arrays import Array
 
 WORTH_A_WORKER = 4e-4
 """Seconds of stepping that a process must take on to pay for the messages to it and back."""
 
 
-class GymnasiumTask(Task):
+class Cut(gymnasium.wrappers.TimeLimit):
+    """The shorter time limit of training episodes."""
+
+
+class GymnasiumTask(WrappedTask):
     """Copies of one environment, shared between this process and workers if that is faster."""
 
     def __init__(
         self,
         name: str,
         factories: Sequence[Callable[[], gymnasium.Env]],
-        first: gymnasium.Env,
+        made: Sequence[gymnasium.Env],
         threads: int = 1,
         workers: int | None = None,
     ) -> None:
-        """There is a factory for each copy; `first` is what the first one made."""
+        """There is a factory for each copy; `made` holds what the first few have made."""
         super().__init__()
+        first = made[0]
         self.declare(read_parameters(first, name))
         self.moved: dict[str, float] = {}
         """The parameters that were set. Each copy keeps its own value of the others."""
-        self.name, self.copies, self._steps = name, len(factories), 0
+        self.name, self.copies = name, len(factories)
         self.observations = read_observations(first.observation_space, name)
         self.bounds = read_bounds(first.observation_space)
         self.actions = read_actions(first.action_space, name)
@@ -63,7 +69,15 @@ class GymnasiumTask(Task):
             if workers:
                 raise UsageError(f"{name} cannot be sent to a worker process: {error}") from error
         self.shares = self._shares(len(self.workers))
-        envs = [first, *(factories[i]() for i in self.shares[0][1:])]
+        envs = list(made[: len(self.shares[0])])
+        close_all(made[len(envs) :])
+        try:
+            for i in self.shares[0][len(envs) :]:
+                envs.append(opened(factories[i]))
+        except UsageError:
+            self._stop_workers()
+            close_all(envs[len(made) :])
+            raise
         self.local = Group(envs, self.observations, self.actions)
         self.scored = self.local.scored
 
@@ -116,22 +130,23 @@ class GymnasiumTask(Task):
         self.moved = {}
         self.set_parameters({})
 
-    def reset(self, seeds: Sequence[int]) -> Array:
-        observation, self._steps = np.concatenate(self._everywhere("reset", seeds)), 0
-        self.require_finite(observation, np.zeros(self.copies), 0)
-        return observation
+    def _twin(self) -> Self:
+        (env,) = self.local.envs
+        whole = env.env if isinstance(env, Cut) else env
+        twin = type(self)(self.name, [lambda: whole], [whole])
+        twin.local.originals = self.local.originals
+        return twin
+
+    def _reset(self, seeds: Sequence[int]) -> Array:
+        return np.concatenate(self._everywhere("reset", seeds))
 
     def conditions(self) -> dict[str, Array]:
         groups = self._everywhere("conditions", [list(self.offered)] * self.copies)
         each = [x for group in groups for x in group]
         return {name: np.array([x.get(name, np.nan) for x in each]) for name in each[0]}
 
-    def step(self, action: Array) -> Step:
-        step = Step(*map(np.concatenate, zip(*self._everywhere("step", action), strict=True)))
-        self._steps += 1
-        self.require_finite(step.reached, step.reward, self._steps)
-        self.require_finite(step.observation, step.reward, self._steps)
-        return step
+    def _step(self, action: Array) -> Step:
+        return Step(*map(np.concatenate, zip(*self._everywhere("step", action), strict=True)))
 
     def signals(self, action: Array) -> dict[str, Signal]:
         if self.workers or not (scene := self.scene()):
@@ -158,7 +173,7 @@ class GymnasiumTask(Task):
 
     def picture(self) -> Array:
         env = self.local.envs[0]
-        if env.render_mode != "rgb_array":
+        if env.render_mode != "rgb_array" or type(env.unwrapped).render is gymnasium.Env.render:
             raise RenderError(f'{self.name} gives no pictures. It needs render_mode="rgb_array".')
         try:
             return np.array(env.render(), np.uint8)
@@ -170,6 +185,8 @@ class GymnasiumTask(Task):
 
     def close(self) -> None:
         self._stop_workers()
+        if self.borrowed:
+            self.local.envs = []
         self.local.close()
 
 

@@ -1,41 +1,44 @@
-"""From a Gymnasium id or a factory to a Task."""
+"""From a Gymnasium id or a factory to a Task, with as many instances as can run side by side."""
 
 import functools
 import importlib
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import gymnasium
-from gymnasium import wrappers
-from gymnasium.vector import AsyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from etude.bodies.engine import caught_warnings
-from etude.bodies.gym_adapter import GymnasiumTask
+from etude.bodies.gym_adapter import Cut, GymnasiumTask
+from etude.bodies.gym_group import Group, OpeningError, close_all, opened
+from etude.bodies.gym_spaces import read_actions, read_observations
+from etude.bodies.gym_task import WrappedTask
 from etude.bodies.gym_vector import VectorTask
+from etude.bodies.interference import Instance, interfere
 from etude.core.errors import UsageError
-from etude.core.task import Task
 
 Factory = Callable[[], Any]
+_SHARED = "Its instances disturb each other, as if they drove one simulator or device."
+_LIMITED = "Its instances cannot all be open at once."
 
 
 def factory_for(module: str, env_id: str, pictures: bool) -> Factory:
     """A factory that also works in a worker process, where nothing has been imported yet."""
-    factory = functools.partial(_make, module, gymnasium.spec(env_id))
-    if pictures:
-        drawing = functools.partial(factory, render_mode="rgb_array")
-        with suppress(TypeError), caught_warnings(), factory() as probe:
-            if "rgb_array" in probe.metadata.get("render_modes", ()):
-                drawing().close()  # some list the mode, yet take no such argument
-                return drawing
-    return factory
+    return functools.partial(_make, module, gymnasium.spec(env_id), pictures)
 
 
-def _make(module: str, spec: Any, **options: Any) -> gymnasium.Env:
+def _make(module: str, spec: Any, pictures: bool) -> gymnasium.Env:
     if module:
         importlib.import_module(module)
+    make = functools.partial(gymnasium.make, spec, disable_env_checker=True)
+    if pictures:
+        # Only an instance can tell whether it draws, and a device may allow no spare one.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            return make(render_mode="rgb_array")
     try:
-        return gymnasium.make(spec, disable_env_checker=True, **options)
+        return make()
     except (gymnasium.error.Error, ImportError) as error:
         raise UsageError(f"{spec.id} cannot be made: {error}") from error
 
@@ -43,33 +46,132 @@ def _make(module: str, spec: Any, **options: Any) -> gymnasium.Env:
 @caught_warnings()
 def adapt(
     name: str, factory: Factory, copies: int, threads: int, workers: int | None, cut: int | None
-) -> Task:
-    first, factories = factory(), [factory] * copies
-    if type(first) is AsyncVectorEnv:
-        # Its processes die of Ctrl-C before a run is saved, and hide a simulation that diverges.
-        first.close()
+) -> WrappedTask:
+    """Return a task of `copies` instances; or of one, if more cannot run side by side."""
+    first, factories = opened(factory), [factory] * copies
+    if type(first) is AsyncVectorEnv or _mixes_copies(name, first):
+        # An AsyncVectorEnv's processes die of Ctrl-C before a run is saved, and hide a simulation
+        # that diverges.
+        close_all([first])
         factories = list(first.env_fns)
-        first = factories[0]()
-    if not isinstance(first, gymnasium.Env | VectorEnv):
-        raise UsageError(f"The factory returned {first!r}, which is not a Gymnasium environment.")
-    _refuse_normalisers(first)
-    if isinstance(first, VectorEnv):
+        first = opened(factories[0])
+    try:
+        _require_usable(first)
+        if not isinstance(first, VectorEnv):
+            if cut:
+                first = Cut(first, cut)
+                factories = [functools.partial(_cut_short, each, cut) for each in factories]
+            return _side_by_side(name, factories, first, threads, workers)
         if cut or workers:
             raise UsageError("A vector environment takes neither cut_episodes nor workers.")
         return VectorTask(name, first)
-    if cut:
-        first = wrappers.TimeLimit(first, cut)
-        factories = [functools.partial(_limited, each, cut) for each in factories]
-    return GymnasiumTask(name, factories, first, threads, workers)
+    except UsageError:
+        close_all([first])
+        raise
 
 
-def _limited(factory: Factory, steps: int) -> gymnasium.Env:
-    return wrappers.TimeLimit(factory(), steps)
+def _side_by_side(
+    name: str, factories: Sequence[Factory], first: Any, threads: int, workers: int | None
+) -> GymnasiumTask:
+    made, reason = [first], ""
+    try:
+        if len(factories) > 1:
+            made.append(opened(factories[1]))
+            refuse_same([env.unwrapped for env in made])
+        if len(made) == 1 or not _share_a_world(name, *made):
+            task = GymnasiumTask(name, factories, made, threads, workers)
+            refuse_same(task.simulators())
+            return task
+    except OpeningError as error:
+        close_all(made[1:])
+        reason = f"{_LIMITED} {error}"
+    else:
+        close_all(made[::-1])  # the second may have left things of its own in their world
+        first, reason = opened(factories[0]), _SHARED
+    task = GymnasiumTask(name, factories[:1], [first])
+    task.alone_because = reason
+    return task
 
 
-def _refuse_normalisers(env: Any) -> None:
-    """Statistics inside a wrapper would differ between copies, and be lost with the process."""
+@caught_warnings()
+def with_judge(
+    make: Callable[[int], Any], copies: int, make_judge: Callable[[], Any]
+) -> tuple[WrappedTask, WrappedTask]:
+    """Return `make(copies)`, to train on, and a task to evaluate on.
+
+    The two take turns on one environment if training has a single copy, or if a second
+    environment cannot be opened or would disturb the first.
+    """
+    task = make(copies)
+    if task.copies == 1:
+        return task, task.lend()
+    try:
+        judge = make_judge()
+    except OpeningError as error:
+        if not isinstance(task, VectorTask):
+            task.close()
+            task = make(1)
+        task.alone_because = f"{_LIMITED} {error}"
+        return task, task.lend()
+    try:
+        refuse_same([*task.simulators(), *judge.simulators()])
+    except UsageError:
+        close_all([judge, task])
+        raise
+    if isinstance(task, VectorTask) and _interfere(task, judge):
+        close_all([judge, task])
+        task = make(copies)
+        task.alone_because = _SHARED
+        return task, task.lend()
+    return task, judge
+
+
+def refuse_same(simulators: Sequence[object]) -> None:
+    if len(set(map(id, simulators))) < len(simulators):
+        raise UsageError(
+            "The factory returns the same environment every time. It must make a new one on each "
+            "call: `lambda: MyEnv()`, not `lambda: env`."
+        )
+
+
+def _share_a_world(name: str, first: gymnasium.Env, second: gymnasium.Env) -> bool:
+    seen = read_observations(first.observation_space, name)
+    actions = read_actions(first.action_space, name)
+    return _interfere(Group([first], seen, actions), Group([second], seen, actions))
+
+
+def _interfere(first: Instance, second: Instance) -> bool:
+    try:
+        return interfere(first, second)
+    except Exception:  # if the fault is not in having two, one alone will meet it again
+        return True
+
+
+def _mixes_copies(name: str, envs: Any) -> bool:
+    """Whether this is a SyncVectorEnv whose copies share a world."""
+    inner = getattr(envs, "unwrapped", None)
+    if not isinstance(inner, SyncVectorEnv) or inner.num_envs == 1:
+        return False
+    refuse_same([env.unwrapped for env in inner.envs])
+    shared = _share_a_world(name, *inner.envs[:2])
+    if shared and inner is not envs:
+        close_all([envs])
+        raise UsageError(f"{name} cannot be a vector. {_SHARED} Return a single environment.")
+    return shared
+
+
+def _cut_short(factory: Factory, steps: int) -> gymnasium.Env:
+    return Cut(factory(), steps)
+
+
+def _require_usable(env: Any) -> None:
+    if not isinstance(env, gymnasium.Env | VectorEnv):
+        raise UsageError(
+            f"The factory returned {env!r}, which is not a Gymnasium environment. Subclass "
+            "gymnasium.Env, or wrap an environment of another library with the shimmy package."
+        )
     while env is not None:
+        # Statistics inside a wrapper would differ between copies, and be lost with the process.
         if getattr(env, "update_running_mean", False) is True:
             raise UsageError(
                 f"Remove the {type(env).__name__} wrapper. Its statistics would not be saved, so "
@@ -79,4 +181,4 @@ def _refuse_normalisers(env: Any) -> None:
 
 
 def _first_copy(env: Any) -> gymnasium.Env | None:
-    return env.envs[0] if isinstance(env, gymnasium.vector.SyncVectorEnv) else None
+    return env.envs[0] if isinstance(env, SyncVectorEnv) else None

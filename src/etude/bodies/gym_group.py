@@ -1,6 +1,8 @@
 """Some copies of a Gymnasium environment, stepped one after another in this process."""
 
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -9,7 +11,8 @@ import numpy as np
 
 from etude.bodies import myo
 from etude.bodies.engine import BLOW_UPS, caught_warnings, mujoco
-from etude.core.errors import UsageError
+from etude.bodies.gym_interface import one_each, refuse_old_interface, tuple_of
+from etude.core.errors import EtudeError, UsageError
 from etude.core.spaces import Actions, Observations
 from etude.core.task import Step
 from etude.numerics.arrays import Array
@@ -27,13 +30,29 @@ def time_limit(env: gymnasium.Env) -> int | None:
     return min(filter(None, (own, inner)), default=None)
 
 
-def _tuple_of(length: int, returned: Any) -> Any:
-    if not isinstance(returned, tuple) or len(returned) != length:
-        raise UsageError(
-            "The environment does not follow Gymnasium's interface: reset must return "
-            "(observation, info), and step (observation, reward, terminated, truncated, info)."
-        )
-    return returned
+class OpeningError(UsageError):
+    """The user's factory, or their environment's constructor, raised an error."""
+
+
+def opened(factory: Callable[[], Any]) -> Any:
+    """Return a new environment, or raise an OpeningError that says where the factory failed."""
+    try:
+        return factory()
+    except EtudeError:
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise OpeningError(
+            f"Making the environment raised {type(error).__name__}: {error} "
+            f"({place.filename}, line {place.lineno})."
+        ) from error
+
+
+def close_all(envs: Iterable[Any]) -> None:
+    """Close environments that are given up. Closing one may already have closed the others."""
+    for env in envs:
+        with suppress(Exception):
+            env.close()
 
 
 class Group:
@@ -41,6 +60,7 @@ class Group:
         self, envs: Sequence[gymnasium.Env], observations: Observations, actions: Actions
     ) -> None:
         self.envs, self.observations, self.actions = envs, observations, actions
+        self.copies = len(envs)
         self.horizon = time_limit(envs[0])
         self.scored = bool(self.horizon) and myo.made(envs[0])
         """The score is the share of the time limit's steps on which `solved` was reported."""
@@ -59,13 +79,23 @@ class Group:
 
     def step(self, action: Array) -> Step:
         n = len(self.envs)
-        reached = np.empty((n, len(self.observations.names)), np.float32)
+        reached = np.empty((n, len(self.observations.names)), self.observations.dtype)
         reward, (terminated, truncated, diverged) = np.zeros(n), np.zeros((3, n), bool)
-        orders = self.actions.unflatten(action).astype(self.envs[0].action_space.dtype)
+        orders = np.array(self.actions.unflatten(action))  # a copy, which they may alter
         with caught_warnings() as blow_ups:
             for i, env in enumerate(self.envs):
-                seen, paid, terminated[i], truncated[i], info = _tuple_of(5, env.step(orders[i]))
-                reached[i], reward[i : i + 1] = self._columns(seen), paid
+                try:
+                    seen, paid, over, cut, info = tuple_of(5, env.step(orders[i]))
+                except (TypeError, ValueError) as error:
+                    refuse_old_interface(error)
+                    raise
+                try:
+                    reward[i : i + 1], terminated[i], truncated[i] = paid, over, cut
+                except (TypeError, ValueError):
+                    reward[i : i + 1] = one_each("reward", paid, 1)
+                    terminated[i : i + 1] = one_each("terminated", over, 1)
+                    truncated[i : i + 1] = one_each("truncated", cut, 1)
+                reached[i] = self._columns(seen)
                 if self.scored:
                     self.solved[i] += bool(np.all(info.get("solved", False)))
                 if blow_ups:
@@ -88,7 +118,8 @@ class Group:
         return found
 
     def close(self) -> None:
-        for env in self.envs:
+        envs, self.envs = self.envs, []
+        for env in envs:
             env.close()
 
     def _reset(self, i: int, seed: int | None) -> Array:
@@ -97,7 +128,11 @@ class Group:
         for name, value in (originals | self.parameters).items():
             originals.setdefault(name, getattr(env, name))
             setattr(env, name, value)
-        observation, self.told[i] = _tuple_of(2, self.envs[i].reset(seed=seed))
+        try:
+            observation, self.told[i] = tuple_of(2, self.envs[i].reset(seed=seed))
+        except (TypeError, ValueError) as error:
+            refuse_old_interface(error)
+            raise
         if data := mujoco_data(self.envs[i]):
             data.warning.number[BLOW_UPS] = 0  # MuJoCo warns only while the count is 0
         return self._columns(observation)

@@ -27,7 +27,8 @@ def read_observations(space: spaces.Space, task: str) -> Observations:
     names = (
         f"{label}.{i}" for label, part in zip(labels, parts, strict=True) for i in range(part.width)
     )
-    return Observations(tuple(names), parts)
+    # Whatever a Box declares, an environment may return float64.
+    return Observations(tuple(names), parts, "float64")
 
 
 def _parts(space: spaces.Space, path: tuple[str | int, ...], task: str) -> Iterator[Part]:
@@ -62,11 +63,24 @@ def read_bounds(space: spaces.Space) -> Array:
 
 def read_actions(space: spaces.Space, task: str) -> Actions:
     if isinstance(space, spaces.Discrete):
-        first = float(space.start)
-        return Actions(("choice",), (first,), (first + float(space.n) - 1,), (), discrete=True)
-    if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
-        raise UsageError(f"{task} takes {space}. Actions may be a Box of floats, or Discrete.")
-    low, high = (bound.astype(float).ravel() for bound in (space.low, space.high))
+        first, last = float(space.start), float(space.start) + float(space.n) - 1
+        return Actions(("choice",), (first,), (last,), (), True, str(space.dtype))
+    if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise UsageError(
+            f"{task} takes a {type(space).__name__} space. Actions may be Box, Discrete, "
+            "MultiDiscrete or MultiBinary. Turn them into one of those with an ActionWrapper."
+        )
+    if isinstance(space, spaces.MultiDiscrete):
+        bounds = space.start, space.start.astype(float) + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        bounds = np.zeros(space.shape), np.ones(space.shape)
+    else:
+        # A Box of integers holds its type's extremes in place of infinite bounds.
+        bounds = (
+            np.where(space.bounded_below, space.low, -np.inf),
+            np.where(space.bounded_above, space.high, np.inf),
+        )
+    low, high = (bound.astype(float).ravel() for bound in bounds)
     if (wild := np.flatnonzero(~(high - low < 1e12))).size:
         i = wild[0]
         raise UsageError(
@@ -75,7 +89,21 @@ def read_actions(space: spaces.Space, task: str) -> Actions:
             "finite bounds that are sensible for the body: a bounded Box, or Discrete."
         )
     names = tuple(f"action.{i}" for i in range(len(low)))
-    return Actions(names, tuple(low.tolist()), tuple(high.tolist()), space.shape)
+    ends, discrete = (tuple(low.tolist()), tuple(high.tolist())), not isinstance(space, spaces.Box)
+    return Actions(names, *ends, space.shape, discrete, str(space.dtype))
+
+
+def action_space(actions: Actions) -> spaces.Space:
+    """Return the Gymnasium space that `read_actions` would read as these actions."""
+    low, high = np.reshape([actions.low, actions.high], (2, *actions.shape))
+    kind: Any = actions.element.type
+    if not actions.discrete:
+        return spaces.Box(np.asarray(low, kind), np.asarray(high, kind), dtype=kind)
+    if not actions.shape:
+        return spaces.Discrete(int(high - low + 1), start=int(low))
+    if kind is np.int8 and (low == 0).all() and (high == 1).all():
+        return spaces.MultiBinary(actions.shape[0] if low.ndim == 1 else actions.shape)
+    return spaces.MultiDiscrete(high - low + 1, kind, start=low)
 
 
 def read_parameters(env: Env, task: str) -> dict[str, Parameter]:

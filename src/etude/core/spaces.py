@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from etude.core.errors import UsageError
-from etude.numerics.arrays import Array, Namespace
+from etude.core.errors import UsageError, few
+from etude.numerics.arrays import Array, Namespace, needs_float64
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Part:
     def width(self) -> int:
         return sum(count for _, count in self.categories) or math.prod(self.shape)
 
-    def columns(self, observation: Any) -> Array:
+    def columns(self, observation: Any, dtype: str = "float32") -> Array:
         try:
             for key in self.path:
                 observation = observation[key]
-            value = np.asarray(observation, np.float32)
+            value = np.asarray(observation, dtype)
         except (LookupError, TypeError, ValueError) as error:
             raise self._mismatch("no such numbers") from error
         split = value.ndim - len(self.shape)
@@ -64,12 +65,21 @@ class Part:
         )
 
 
+def _numeric(dtype: str) -> str:
+    """Return the name of a type that a file gives, if it is one of numbers."""
+    if np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"{dtype} is not a type of number")
+    return dtype
+
+
 @dataclass(frozen=True)
 class Observations:
     """The named columns of an observation, and the parts that they come from."""
 
     names: tuple[str, ...]
     parts: tuple[Part, ...]
+    dtype: str = "float32"
+    """Of the columns. A user's environment has float64, which keeps values far from zero apart."""
 
     @classmethod
     def vector(cls, names: list[str]) -> "Observations":
@@ -81,24 +91,27 @@ class Observations:
             Part(tuple(part["path"]), tuple(part["shape"]), tuple(map(tuple, part["categories"])))
             for part in saved["parts"]
         )
-        return cls(tuple(saved["names"]), tuple(parts))
+        return cls(tuple(saved["names"]), tuple(parts), _numeric(saved.get("dtype", "float32")))
 
     def flatten(self, observation: Any) -> Array:
-        """One observation, or a batch, as float32 columns. Declared bounds are not applied."""
+        """One observation, or a batch, as columns of `dtype`. Declared bounds are not applied."""
         if len(self.parts) == 1:
-            return self.parts[0].columns(observation)
-        return np.concatenate([part.columns(observation) for part in self.parts], -1)
+            return self.parts[0].columns(observation, self.dtype)
+        return np.concatenate([part.columns(observation, self.dtype) for part in self.parts], -1)
 
 
 @dataclass(frozen=True)
 class Actions:
-    """Named actions within finite bounds, or one whole number from low to high if `discrete`."""
+    """Named actions within finite bounds. If `discrete`, each is a choice among the whole numbers
+    from its low to its high, and those have no order."""
 
     names: tuple[str, ...]
     low: tuple[float, ...]
     high: tuple[float, ...]
     shape: tuple[int, ...]
     discrete: bool = False
+    dtype: str | None = None
+    """The NumPy type that the environment takes; by default float32, or int64 if `discrete`."""
 
     @classmethod
     def vector(cls, names: list[str], low: Array, high: Array) -> "Actions":
@@ -108,15 +121,46 @@ class Actions:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Actions":
         names, low, high, shape = (tuple(saved[key]) for key in ("names", "low", "high", "shape"))
-        return cls(names, low, high, shape, saved["discrete"])
+        dtype = saved.get("dtype") and _numeric(saved["dtype"])
+        return cls(names, low, high, shape, saved["discrete"], dtype)
+
+    @cached_property
+    def element(self) -> np.dtype:
+        """The type of an action's elements, as the environment takes them."""
+        return np.dtype(self.dtype or (np.int64 if self.discrete else np.float32))
+
+    @property
+    def whole(self) -> bool:
+        """Whether they are whole numbers: choices, or a Box of integers."""
+        return self.element.kind != "f"
+
+    @property
+    def choices(self) -> tuple[int, ...]:
+        """How many values each discrete action has."""
+        return tuple(round(high - low + 1) for low, high in zip(self.low, self.high, strict=True))
+
+    @cached_property
+    def limits(self) -> Array:
+        """Rows of low and high, to compute with: in float32, unless the range is too far from zero.
+
+        They never lie outside the environment's own bounds.
+        """
+        exact = np.array([self.low, self.high])
+        rounded, spans = exact.astype("f"), np.ptp(exact, axis=0)
+        if self.element == np.float32:
+            return rounded
+        if needs_float64(exact[:, spans > 0], spans[spans > 0]):
+            return exact
+        outside = [rounded[0] < exact[0], rounded[1] > exact[1]]
+        return np.where(outside, np.nextafter(rounded, rounded[::-1]), rounded)
 
     @property
     def middle(self) -> Array:
-        return np.add(self.low, self.high, dtype="f") / 2
+        return np.add(self.low, self.high, dtype=self.limits.dtype) / 2
 
     @property
     def half_range(self) -> Array:
-        return np.maximum(np.subtract(self.high, self.low, dtype="f") / 2, 1e-12)
+        return np.maximum(np.subtract(self.high, self.low, dtype=self.limits.dtype) / 2, 1e-12)
 
     def scaled(self, action: Array) -> Array:
         """Actions with their bounds at -1 and 1."""
@@ -124,8 +168,11 @@ class Actions:
 
     def unflatten(self, columns: Array) -> Array:
         """Action columns, in the shape and type that the environment takes."""
+        if not (self.discrete or self.element == np.float32):
+            columns = np.clip(np.round(columns) if self.whole else columns, self.low, self.high)
         action = columns.reshape((*columns.shape[:-1], *self.shape))
-        return action.astype(np.int64)[()] if self.discrete else action
+        action = action.astype(self.element, copy=False)
+        return action[()] if self.discrete else action
 
     def matches(self, other: "Actions") -> bool:
         """Whether the two take the same numbers, whatever they call them."""
@@ -133,6 +180,8 @@ class Actions:
         return alike and np.allclose([self.low, self.high], [other.low, other.high])
 
     def __str__(self) -> str:
+        if self.discrete and self.shape:
+            return f"{len(self.names)} choices, of {few([*map(str, self.choices)])} values"
         if self.discrete:
             return f"a choice from {self.low[0]:g} to {self.high[0]:g}"
         return f"{len(self.names)} actions within [{min(self.low):g}, {max(self.high):g}]"

@@ -11,8 +11,8 @@ import numpy as np
 
 from etude.core.spaces import Actions
 from etude.numerics import feedback, layers, orbit, servo
-from etude.numerics.arrays import Array, Namespace, Weights
-from etude.numerics.exploration import EXPLORATIONS
+from etude.numerics.arrays import Array, Namespace, Weights, needs_float64
+from etude.numerics.exploration import exploration_of
 from etude.numerics.factorisation import activations_of
 
 
@@ -46,8 +46,10 @@ def _select(xp: Namespace, stage: Stage, x: Array) -> Array:
 
 
 def _normalise(xp: Namespace, stage: Stage, x: Array) -> Array:
-    limit = xp.asarray(stage.settings["clip"], x.dtype)
-    scaled = ((x - stage.arrays["mean"]) / stage.arrays["sd"]).astype(x.dtype)
+    """The output is float32. A float64 input keeps its digits only against a float64 mean."""
+    mean, limit = stage.arrays["mean"], xp.asarray(stage.settings["clip"], np.float32)
+    x = x if mean.itemsize > 4 else xp.asarray(x, np.float32)
+    scaled = xp.asarray((x - mean) / stage.arrays["sd"], np.float32)
     return xp.minimum(xp.maximum(scaled, -limit), limit)
 
 
@@ -56,7 +58,7 @@ def _dense(xp: Namespace, stage: Stage, x: Array) -> Array:
 
 
 def _explore(xp: Namespace, stage: Stage, x: Array, memory: Array, rng: Any) -> tuple[Array, Array]:
-    exploration = EXPLORATIONS[stage.settings["exploration"]]
+    exploration = exploration_of(stage.settings)
     if rng is None:
         return exploration.mode(xp, stage.arrays, x), memory
     noise = exploration.noise(rng, stage.arrays, x.shape[:-1])
@@ -73,7 +75,14 @@ def _bound(xp: Namespace, stage: Stage, x: Array) -> Array:
     """Map [-1, 1] onto the action range and clip; or squash into it with tanh."""
     low, high = stage.arrays["low"], stage.arrays["high"]
     x = xp.tanh(x) if stage.settings["squash"] else x
-    return xp.minimum(xp.maximum((high + low) / 2 + (high - low) / 2 * x, low), high)
+    x = xp.minimum(xp.maximum((high + low) / 2 + (high - low) / 2 * x, low), high)
+    return xp.round(x) if stage.settings.get("whole") else x
+
+
+def _countdown(xp: Namespace, stage: Stage, x: Array, clock: Array, rng: Any) -> Any:
+    """Insert the share of the episode that is left, as the column at `place`."""
+    place, left = stage.settings["place"], 1 - clock / stage.settings["horizon"]
+    return xp.concatenate([x[..., :place], left, x[..., place:]], -1), clock + 1
 
 
 def _encode(xp: Namespace, stage: Stage, x: Array) -> Array:
@@ -98,7 +107,7 @@ def _aim(xp: Namespace, stage: Stage, x: Array) -> Array:
 
 
 def _servo(xp: Namespace, stage: Stage, x: tuple[Array, Array]) -> Array:
-    joints = servo.read_joints(xp, stage.arrays, x[0])
+    joints = servo.read_joints(xp, stage.arrays, xp.asarray(x[0], np.float32))
     return servo.command(xp, stage.arrays, stage.settings, x[1], joints, joints)
 
 
@@ -148,6 +157,7 @@ KINDS = {
         ),
         lambda stage: feedback.memory_size(stage.arrays, stage.settings),
     ),
+    "countdown": Kind(_countdown, lambda stage: 1),
     "sequence": Kind(_sequence, lambda stage: 1),
     "options": Kind(_options, lambda stage: 2),
     "explore": Kind(_explore),
@@ -158,7 +168,7 @@ KINDS = {
     "encode": _plain(_encode),
     "decode": _plain(_decode),
     "round": _plain(lambda xp, stage, x: xp.round(x)),
-    "shift": _plain(lambda xp, stage, x: x + stage.settings["by"]),
+    "shift": _plain(lambda xp, stage, x: x + np.float32(stage.settings["by"])),
 }
 
 
@@ -175,8 +185,23 @@ def bounding_stage(name: str, low: Any, high: Any, squash: bool) -> Stage:
 def last_stage(actions: Actions, squash: bool) -> Stage:
     """From a sample to the action that the task takes."""
     if actions.discrete:
-        return Stage("action", "shift", {"by": actions.low[0]}, {})
-    return bounding_stage("action", actions.low, actions.high, squash)
+        return Stage(
+            "action", "shift", {"by": actions.low if actions.shape else actions.low[0]}, {}
+        )
+    settings = {"squash": squash} | ({"whole": True} if actions.whole else {})
+    return Stage("action", "bound", settings, {"low": actions.limits[0], "high": actions.limits[1]})
+
+
+def observation_type(stages: Sequence[Stage], rows: Array = None) -> type:
+    """Return float32, or float64 if that would blur the observations that the chain acts on.
+
+    `rows` are some of those. If float32 holds them exactly, it is enough.
+    """
+    with np.errstate(over="ignore"):
+        if rows is not None and np.array_equal(rows, rows.astype("f")):
+            return np.float32
+    scales = (x.arrays for x in stages if x.kind == "normalise" and x.arrays["mean"].itemsize > 4)
+    return np.float64 if any(needs_float64(x["mean"], x["sd"]) for x in scales) else np.float32
 
 
 def needs_task(stages: Sequence[Stage]) -> bool:

@@ -20,7 +20,8 @@ from etude.numerics.servo import Joints
 class Step(NamedTuple):
     """What one action did to each copy. A copy whose episode ended has already begun the next.
 
-    Observations are float32 rows: the task's `observations`, then its `privileged` columns.
+    Observations are rows of `observations.dtype`: the task's `observations`, then its `privileged`
+    columns.
     """
 
     observation: Array

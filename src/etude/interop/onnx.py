@@ -17,7 +17,7 @@ from etude.core.errors import UsageError
 from etude.core.files import VERSIONS
 from etude.core.policy import Policy
 from etude.core.spaces import Part
-from etude.core.stages import memory_size, needs_task, run_stages
+from etude.core.stages import memory_size, needs_task, observation_type, run_stages
 from etude.interop.graphs import BATCH, IR_VERSION, OPSET, Graph
 from etude.numerics.arrays import Array
 
@@ -38,7 +38,7 @@ def _input_name(part: Part) -> str:
     return ".".join(map(str, ("observation", *part.path)))
 
 
-def as_onnx(policy: Policy) -> bytes:
+def require_exportable(policy: Policy) -> None:
     if needs_task(policy.stages):
         raise UsageError(
             "This policy's controller acts at every physics step, so it has no one action to "
@@ -49,6 +49,10 @@ def as_onnx(policy: Policy) -> bytes:
             "A tree of options branches as it runs, and cannot be written as ONNX. Teach it to a "
             "network with `etude distill`, and export that."
         )
+
+
+def as_onnx(policy: Policy, dtype: type = np.float32) -> bytes:
+    """Return the model's file. `dtype` is that of the observations that it takes."""
     parts, size = policy.observations.parts, memory_size(policy.stages)
     shapes = {_input_name(x): x.shape for x in parts} | ({"memory": (size,)} if size else {})
 
@@ -57,17 +61,22 @@ def as_onnx(policy: Policy) -> bytes:
         seen = jnp.concatenate(columns, -1)
         outputs, memory = run_stages(_XP, policy.stages, seen, inputs[-1] if size else seen[:, :0])
         action = outputs["action"].reshape(seen.shape[0], *policy.actions.shape)
-        return [action, memory] if size else [action]
+        action = jnp.round(action) if policy.actions.whole else action
+        return [action, memory.astype(np.float32)] if size else [action]
 
-    blanks = (jax.ShapeDtypeStruct((BATCH, *shape), np.float32) for shape in shapes.values())
+    kinds = dict.fromkeys(shapes, dtype) | {"memory": np.float32}
+    blanks = (jax.ShapeDtypeStruct((BATCH, *x), kinds[name]) for name, x in shapes.items())
     graph = Graph(next(iter(shapes)))
-    action, *memory = graph.follow(jax.make_jaxpr(act)(*blanks), list(shapes))
-    kind = np.int64 if policy.actions.discrete else np.float32
+    with jax.enable_x64(
+        np.float64 in (dtype, observation_type(policy.stages), policy.actions.limits.dtype)
+    ):
+        action, *memory = graph.follow(jax.make_jaxpr(act)(*blanks), list(shapes))
+    kind = np.int64 if policy.actions.whole else policy.actions.limits.dtype
     results = [_declared("action", policy.actions.shape, kind)]
     results += [_declared("next_memory", (size,), np.float32)] * bool(size)
     for result, value in zip(results, (graph.cast(action, kind), *memory), strict=True):
         graph.nodes.append(helper.make_node("Identity", [value], [result.name]))
-    inputs = [_declared(name, shape, np.float32) for name, shape in shapes.items()]
+    inputs = [_declared(name, shape, kinds[name]) for name, shape in shapes.items()]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, results, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -106,7 +115,7 @@ class Runner:
         blocks = np.split(observations, np.cumsum([x.width for x in self.parts])[:-1], 1)
         raw = {_input_name(x): x.decoded(rows) for x, rows in zip(self.parts, blocks, strict=True)}
         for t in range(len(observations)):
-            given = {name: rows[t : t + 1] for name, rows in raw.items()}
+            given = {name: rows[t : t + 1].astype(observations.dtype) for name, rows in raw.items()}
             action, *left = self.session.run(
                 None, given | ({"memory": memory} if memory.size else {})
             )

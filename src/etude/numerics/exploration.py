@@ -4,8 +4,10 @@ Each takes h, the last hidden layer, (..., features). `mode` and `sample` run on
 `log_prob` and `entropy` are for training and import JAX.
 """
 
+import functools
 import math
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -150,7 +152,24 @@ class Lattice:
 
 
 class Categorical:
-    """One of several choices. Its output is the choice's index, with shape (..., 1)."""
+    """Independent choices, each among so many values; one choice, unless `choices` are given.
+
+    The output has the index of each choice, with shape (..., len(choices)).
+    """
+
+    def __init__(self, choices: Sequence[int] = ()) -> None:
+        self.several = len(choices) > 1
+        if self.several:
+            counts, places = np.array(choices)[:, None], np.arange(max(choices))
+            self.columns = counts.cumsum(0) - counts + np.minimum(places, counts - 1)
+            self.padding = np.where(places < counts, 0, -1e9).astype("f")
+
+    def _by_choice(self, logits: Array) -> Array:
+        """From (..., all values) to (..., choices, most values), padded with impossible ones."""
+        if not self.several:
+            return logits[..., None, :]
+        grouped = logits[..., self.columns.ravel()]
+        return grouped.reshape(*logits.shape[:-1], *self.columns.shape) + self.padding
 
     def init(self, rng: np.random.Generator, features: int, size: int, sd: float) -> Weights:
         return init_dense(rng, features, size, _GAIN)
@@ -162,19 +181,27 @@ class Categorical:
         return rng.gumbel(size=(*batch, weights["bias"].shape[-1]))
 
     def sample(self, xp: Namespace, weights: Weights, h: Array, noise: Array) -> Array:
-        return xp.argmax(linear(weights, h) + noise, -1, keepdims=True).astype(h.dtype)
+        return xp.argmax(self._by_choice(linear(weights, h) + noise), -1).astype(h.dtype)
 
     def log_prob(self, weights: Weights, h: Array, sample: Array) -> Array:
         import jax
 
-        log_p = jax.nn.log_softmax(linear(weights, h))
-        return (log_p * (sample == jax.numpy.arange(log_p.shape[-1]))).sum(-1)
+        log_p = jax.nn.log_softmax(self._by_choice(linear(weights, h)))
+        return (log_p * (sample[..., None] == jax.numpy.arange(log_p.shape[-1]))).sum((-2, -1))
 
     def entropy(self, weights: Weights, h: Array) -> Array:
         import jax
 
-        log_p = jax.nn.log_softmax(linear(weights, h))
-        return -(jax.numpy.exp(log_p) * log_p).sum(-1)
+        log_p = jax.nn.log_softmax(self._by_choice(linear(weights, h)))
+        return -(jax.numpy.exp(log_p) * log_p).sum((-2, -1))
+
+
+class EpsilonGreedy(Categorical):
+    """The best choice, or a random one with chance `epsilon`, for imported value-based policies."""
+
+    def noise(self, rng: np.random.Generator, weights: Weights, batch: tuple[int, ...]) -> Array:
+        at_random = rng.random((*batch, 1)) < weights["epsilon"]
+        return 1e30 * at_random * super().noise(rng, weights, batch)
 
 
 EXPLORATIONS: dict[str, Exploration] = {
@@ -183,7 +210,16 @@ EXPLORATIONS: dict[str, Exploration] = {
     "sde": StateDependent(),
     "lattice": Lattice(),
     "categorical": Categorical(),
+    "epsilon-greedy": EpsilonGreedy(),
 }
+_categorical = functools.lru_cache(Categorical)
+
+
+def exploration_of(settings: Mapping[str, Any]) -> Exploration:
+    """Return the distribution that an `explore` stage's settings name."""
+    if "choices" in settings:
+        return _categorical(tuple(settings["choices"]))
+    return EXPLORATIONS[settings["exploration"]]
 
 
 class Drift:

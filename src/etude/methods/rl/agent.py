@@ -18,12 +18,13 @@ from etude.core.task import Step, Task
 from etude.core.trees import leaves, to_numpy
 from etude.methods.rl.controls import controls_for
 from etude.methods.rl.networks import Network, hidden_stages
+from etude.methods.rl.normaliser import normaliser_of, pooled
 from etude.methods.rl.projection import Projection
 from etude.methods.rl.settings import AgentSettings
 from etude.methods.rl.sight import Sight
 from etude.methods.rl.teacher import Advice, Teacher
 from etude.numerics.arrays import Array, Namespace, Weights
-from etude.numerics.exploration import EXPLORATIONS, Drift
+from etude.numerics.exploration import Drift, exploration_of
 from etude.numerics.returns import running_sums
 from etude.numerics.statistics import Moments
 
@@ -106,10 +107,12 @@ class Agent:
 
         actions, kind, size = task.actions, str(settings.exploration), self.controls.size
         if actions.discrete:
-            kind, size = "categorical", int(actions.high[0] - actions.low[0]) + 1
+            kind, size = "categorical", sum(actions.choices)
         elif kind == "gaussian" and squash:
             kind = "state-gaussian"
-        self.exploration = EXPLORATIONS[kind]
+        several = actions.discrete and len(actions.names) > 1
+        noise = {"exploration": kind} | ({"choices": actions.choices} if several else {})
+        self.exploration = exploration_of(noise)
         rng, inputs = generator(settings.seed, "policy"), len(self.visible)
         narrow = materials.projection or settings.bottleneck
         projection = Projection(settings, materials.projection, task) if narrow else None
@@ -117,7 +120,7 @@ class Agent:
             rng, inputs, settings.hidden, settings.activation, memory, squash, projection
         )
         head = self.exploration.init(rng, features, size, settings.sd)
-        head["bias"] += self.controls.rest
+        head["bias"] += 0 if actions.discrete else self.controls.rest
         if (self.controls.spread != 1).any():
             if kind != "gaussian":
                 raise UsageError(
@@ -126,7 +129,7 @@ class Agent:
                 )
             head["log_sd"] += np.log(self.controls.spread)
         head |= projection.head if projection else {}
-        stages.append(Stage("sample", "explore", {"exploration": kind}, head))
+        stages.append(Stage("sample", "explore", noise, head))
         self.network = Network(stages, projection.frozen if projection else None)
 
     def begin(self) -> Experience:
@@ -157,7 +160,8 @@ class Agent:
         )
 
     def normaliser(self, seen: Moments, columns: Any = slice(None)) -> Weights:
-        return {"mean": seen.mean[columns].astype("f"), "sd": seen.sd[columns].astype("f")}
+        whole = normaliser_of(seen, np.dtype(self.task.observations.dtype).type)
+        return {name: x[columns] for name, x in whole.items()}
 
     def normalise(self, xp: Namespace, normaliser: Weights, observation: Array) -> Array:
         stage = _normalising(normaliser)
@@ -283,7 +287,7 @@ class Agent:
         }
         after = before._replace(
             totals=totals,
-            seen=before.seen.add(rollout.observation[steps.valid]),
+            seen=pooled(before.seen, rollout.observation[steps.valid]),
             paid=before.paid.add(sums[:, 2][steps.valid]),
             steps=before.steps + steps.reward.size,
             episodes=before.episodes + int(finished.sum()),

@@ -36,9 +36,8 @@ class Controls:
 
     def commands(self, action: Array, seen: Array, progress: float | None) -> Array:
         """Those that come nearest to these actions there. A discrete action's is its index."""
-        return (
-            action - self.actions.low[0] if self.actions.discrete else self.actions.scaled(action)
-        )
+        actions = self.actions
+        return action - actions.limits[0] if actions.discrete else actions.scaled(action)
 
 
 class DriveControls(Controls):

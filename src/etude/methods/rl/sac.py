@@ -20,7 +20,7 @@ from etude.core.ring import Ring
 from etude.core.seeds import generator
 from etude.core.stages import Stage
 from etude.core.task import Task
-from etude.core.trees import to_numpy
+from etude.core.trees import Loose, to_numpy
 from etude.methods.compute import together
 from etude.methods.rl.agent import (
     Agent,
@@ -32,7 +32,7 @@ from etude.methods.rl.agent import (
 )
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
 from etude.methods.rl.settings import WIDEST_SD, SACSettings
-from etude.numerics.arrays import Array
+from etude.numerics.arrays import Array, Weights
 from etude.numerics.exploration import log_tanh_slope
 from etude.numerics.returns import n_step_returns
 
@@ -49,6 +49,9 @@ class State(NamedTuple):
     experience: Experience
     average: Any
     """The policy network's weights, averaged over recent rounds; None without `averaging`."""
+    frame: Loose
+    """The `mean` and `sd` by which float64 observations are scaled to fit the float32 replay: those
+    of the first rollout. It is empty if the replay holds observations as they are."""
 
 
 class Round(NamedTuple):
@@ -67,7 +70,9 @@ class SAC:
         self, task: Task, settings: SACSettings, materials: Materials, threads: int = 1
     ) -> None:
         if task.actions.discrete:
-            raise UsageError(f'SAC needs Box actions, and {task.name} is Discrete. Use algo "ppo".')
+            raise UsageError(
+                f'SAC needs Box actions, and those of {task.name} are discrete. Use algo "ppo".'
+            )
         self.settings, self.threads = settings, threads
         self.agent = Agent(task, settings, materials, squash=True, persistence=settings.persistence)
         self.seen, self.actions = len(self.agent.critic_columns), self.agent.controls.size
@@ -98,6 +103,7 @@ class SAC:
             self._blank_steps(self.settings.n_step - 1),
             self.agent.begin(),
             policy["network"] if self.settings.averaging else None,
+            Loose(),
         )
 
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
@@ -105,7 +111,10 @@ class SAC:
             state.policy.weights["network"], state.experience, progress
         )
         steps = jax.tree.map(lambda *parts: np.concatenate(parts), state.tail, rollout)
-        state.replay.append(self.transitions(steps, self.agent.controls.gains(experience.progress)))
+        if steps.observation.dtype == np.float64 and not state.replay.appended:
+            state = state._replace(frame=Loose(self.agent.normaliser(experience.seen)))
+        gains = self.agent.controls.gains(experience.progress)
+        state.replay.append(self.transitions(_framed(steps, state.frame), gains))
         tail = jax.tree.map(lambda x: x[self.agent.length :], steps)
         state = state._replace(tail=tail, experience=experience)
         if experience.steps < self.settings.first_update or not len(state.replay):
@@ -138,7 +147,7 @@ class SAC:
         noise = self.agent.exploration.noise(experience.rng, head, (fewer + self.updates, size))
         unit, heed = reward_unit(experience.paid), settings.heed(experience.progress)
         now = Round(
-            self.agent.normaliser(experience.seen),
+            _within(state.frame, self.agent.normaliser(experience.seen)),
             self.agent.controls.gains(experience.progress),
             *np.array([unit, self.target_entropy(experience.progress), heed], np.float32),
         )
@@ -305,3 +314,18 @@ class SAC:
         no = np.zeros(shape, bool)
         advice = sample if self.agent.teacher else None
         return Rollout(seen, sample, seen, np.zeros(shape), no, ~no, no, advice)
+
+
+def _framed(steps: Rollout, frame: Weights) -> Rollout:
+    """Return the steps with their observations as the replay holds them."""
+    if not frame:
+        return steps
+    before, after = ((x - frame["mean"]) / frame["sd"] for x in (steps.observation, steps.reached))
+    return steps._replace(observation=before, reached=after)
+
+
+def _within(frame: Weights, normaliser: Weights) -> Weights:
+    """Return the normaliser of the observations that the replay holds."""
+    origin, unit = frame.get("mean", 0), frame.get("sd", 1)
+    mean, sd = (normaliser["mean"] - origin) / unit, normaliser["sd"] / unit
+    return {"mean": mean.astype("f"), "sd": sd.astype("f")}

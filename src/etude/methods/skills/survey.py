@@ -109,9 +109,8 @@ def basis_for(
 def moves_of(actions: Actions, levels: int) -> Array:
     """A row for each choice. Continuous actions take a grid or, if many, move one at a time."""
     if actions.discrete:
-        moves = np.arange(actions.low[0], min(actions.high[0], actions.low[0] + MAX_CHOICES) + 1)[
-            :, None
-        ]
+        each = itertools.product(*(range(min(n, MAX_CHOICES + 1)) for n in actions.choices))
+        moves = np.add(actions.low, list(itertools.islice(each, MAX_CHOICES + 1)))
     else:
         marks, count = np.linspace(-1, 1, levels), len(actions.names)
         if levels**count <= max(32, levels):
@@ -119,6 +118,7 @@ def moves_of(actions: Actions, levels: int) -> Array:
         else:
             unit = np.vstack([np.zeros(count), *(x * np.eye(count) for x in marks if x)])
         moves = (actions.middle + actions.half_range * unit).clip(actions.low, actions.high)
+        moves = np.unique(moves.round(), axis=0) if actions.whole else moves
     if len(moves) > MAX_CHOICES:
         raise UsageError(
             f"Skill chaining chooses among at most {MAX_CHOICES} actions, and {actions} makes "
