@@ -9,12 +9,13 @@ from etude.api.loading import load
 from etude.api.playing import PolicySource, set_up
 from etude.api.recordings import Format, check_recording_destination, save_recording
 from etude.core import episodes as playing
+from etude.core.destinations import overwrite_error, save_result
 from etude.core.errors import EtudeError, UsageError, extra
 from etude.core.files import PathLike, require_suffix, write_bytes
 from etude.core.policy import Policy
 from etude.core.recording import Recording
 from etude.core.run import Run
-from etude.core.seeds import generator
+from etude.core.seeds import episode_seeds, generator
 from etude.core.settings import checked
 from etude.core.stages import observation_type
 from etude.numerics.arrays import Array
@@ -55,7 +56,9 @@ def export(
         if isinstance(source, Policy | Recording):
             raise UsageError("Only a run has a log. Give its folder.")
         _ = Run(source).config
-        Board(path).begin(Run(source).metrics)
+        if (board := Board(path)).holds_other_than(log := Run(source).metrics):
+            raise overwrite_error(path)
+        board.begin(log)
         return {"format": kind, "file": str(path)}
     held = source if isinstance(source, Recording) else load(source)
     if kind == "onnx" and isinstance(held, Policy):
@@ -88,7 +91,7 @@ def _to_onnx(
             f"The ONNX model's actions differ from the policy's by up to {gaps.max():.2g} of half "
             "their range, so it was not written. Please report this."
         )
-    write_bytes(path, model)
+    save_result(path, lambda file: write_bytes(file, model))
     check = {"on": where, "episodes": len(seen), "steps": len(gaps), "error": float(gaps.max())}
     interface = runner.interface() | {"observation_dtype": np.dtype(dtype).name}
     return {"format": "onnx", "file": str(path), **interface, "check": check}
@@ -105,11 +108,16 @@ def _actions(policy: Policy, observations: Array) -> Array:
 def _observations(
     policy: Policy, task: "TaskSource | None", episodes: int
 ) -> tuple[list[Array], str]:
-    """Those of the policy's own episodes; or random walks, if its task cannot be made here."""
+    """Those of the policy's own episodes; or random walks, if its task cannot be made here, or
+    might be hardware and was not asked for."""
     try:
-        with set_up(policy, task, episodes) as show:
-            played = playing.record(*show, most_steps=show.task.horizon or _MOST_STEPS)
-        return [x for x in played.episodes("observation") if len(x)], show.task.name
+        with set_up(policy, task, 1) as show:
+            if task is not None or show.task.simulated:
+                played = playing.record(
+                    *show._replace(seeds=episode_seeds(0, "play", episodes)),
+                    most_steps=show.task.horizon or _MOST_STEPS,
+                )
+                return [x for x in played.episodes("observation") if len(x)], show.task.name
     except UsageError:
         if task is not None:
             raise

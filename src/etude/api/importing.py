@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from etude.bodies.catalogue import TaskSource, make_player
+from etude.core.destinations import save_result
 from etude.core.errors import UsageError
 from etude.core.files import PathLike, check_destination
 from etude.core.policy import Policy
@@ -37,9 +38,9 @@ def import_(
         with make_player(task, 1, {}) as body:
             policy.require_fit(body)
             named = {"observations": body.observations, "actions": body.actions}
-            policy = replace(policy, task=body.name, **named)  # type: ignore[arg-type]
+            policy = replace(policy, task=body.name, definition=body.definition, **named)  # type: ignore[arg-type]
     if out is not None:
-        policy.save(out)
+        save_result(Path(out), lambda path: policy.save(path, with_task=True))
     return policy
 
 

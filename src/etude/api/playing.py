@@ -10,6 +10,7 @@ import numpy as np
 
 from etude.api.recordings import Format, check_recording_destination, save_recording
 from etude.core import episodes as playing
+from etude.core.destinations import overwrite_error
 from etude.core.errors import UsageError
 from etude.core.files import PathLike, has_suffix, nearby
 from etude.core.policy import Policy
@@ -101,6 +102,8 @@ def record(
     if out is not None:
         check_recording_destination(Path(out), format)
     with set_up(policy, task, episodes, seed, stochastic, parameters, threads) as show:
+        if out is not None and Path(out).exists() and not show.task.simulated:
+            raise overwrite_error(Path(out))  # a refusal afterwards would lose real episodes
         recording = playing.record(*show)
     for name in ("observation", "next_observation"):
         rows = recording.signals[name]

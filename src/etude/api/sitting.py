@@ -15,7 +15,6 @@ from etude.bodies.catalogue import (
     batched_class,
     definition_of,
     file_label,
-    make_pair,
     make_player,
     run_task,
 )
@@ -76,12 +75,17 @@ class Sitting(ABC):
 
     def players(self, stack: ExitStack, episodes: int) -> tuple[Task, Task | None]:
         """One copy of the task to learn on; and another task for so many episodes, if any."""
+        task = self.tasks.enter_context(make_player(self.source, 1, self.plan.settings.parameters))
+        return task, self.judged(stack, task, episodes) if episodes else None
+
+    def judged(self, stack: ExitStack, task: Task, episodes: int) -> Task:
+        """Return a task to evaluate on. It shares a user's environment with `task`."""
         parameters = self.plan.settings.parameters
-        if not episodes:
-            return self.tasks.enter_context(make_player(self.source, 1, parameters)), None
-        task, other = map(self.tasks.enter_context, make_pair(self.source, 1, episodes, parameters))
-        task.set_parameters(parameters)
-        return task, other
+        if not hasattr(task, "lend"):
+            return self.tasks.enter_context(make_player(self.source, episodes, parameters))
+        other: Task = task.lend()
+        other.set_parameters(parameters)
+        return other
 
     def function(self, name: str) -> Any:
         """The one that this setting names."""

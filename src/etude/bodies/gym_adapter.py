@@ -13,7 +13,7 @@ from etude.bodies import myo
 from etude.bodies.engine import column_names, mujoco
 from etude.bodies.gym_group import Group, close_all, mujoco_data, opened, time_limit
 from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations, read_parameters
-from etude.bodies.gym_task import WrappedTask
+from etude.bodies.gym_task import WrappedTask, is_simulated
 from etude.bodies.physics import body_signals
 from etude.bodies.views import view_of
 from etude.bodies.workers import Worker
@@ -79,7 +79,8 @@ class GymnasiumTask(WrappedTask):
             close_all(envs[len(made) :])
             raise
         self.local = Group(envs, self.observations, self.actions)
-        self.scored = self.local.scored
+        self.scored, self.binary_score = self.local.scored, self.local.binary_score
+        self.simulated = is_simulated(first)
 
     def _worthwhile(self, threads: int) -> int:
         """How many workers pay for themselves, judging by a few timed steps."""
@@ -146,6 +147,7 @@ class GymnasiumTask(WrappedTask):
         return {name: np.array([x.get(name, np.nan) for x in each]) for name in each[0]}
 
     def _step(self, action: Array) -> Step:
+        self.local.restarts = self.restarts
         return Step(*map(np.concatenate, zip(*self._everywhere("step", action), strict=True)))
 
     def signals(self, action: Array) -> dict[str, Signal]:

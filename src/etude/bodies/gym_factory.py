@@ -78,7 +78,8 @@ def _side_by_side(
         if len(factories) > 1:
             made.append(opened(factories[1]))
             refuse_same([env.unwrapped for env in made])
-        if len(made) == 1 or not _share_a_world(name, *made):
+            reason = _conflict_between(name, *made)
+        if not reason:
             task = GymnasiumTask(name, factories, made, threads, workers)
             refuse_same(task.simulators())
             return task
@@ -87,7 +88,7 @@ def _side_by_side(
         reason = f"{_LIMITED} {error}"
     else:
         close_all(made[::-1])  # the second may have left things of its own in their world
-        first, reason = opened(factories[0]), _SHARED
+        first = opened(factories[0])
     task = GymnasiumTask(name, factories[:1], [first])
     task.alone_because = reason
     return task
@@ -118,10 +119,10 @@ def with_judge(
     except UsageError:
         close_all([judge, task])
         raise
-    if isinstance(task, VectorTask) and _interfere(task, judge):
+    if isinstance(task, VectorTask) and (reason := _conflict(task, judge)):
         close_all([judge, task])
         task = make(copies)
-        task.alone_because = _SHARED
+        task.alone_because = reason
         return task, task.lend()
     return task, judge
 
@@ -134,17 +135,18 @@ def refuse_same(simulators: Sequence[object]) -> None:
         )
 
 
-def _share_a_world(name: str, first: gymnasium.Env, second: gymnasium.Env) -> bool:
+def _conflict_between(name: str, first: gymnasium.Env, second: gymnasium.Env) -> str:
     seen = read_observations(first.observation_space, name)
     actions = read_actions(first.action_space, name)
-    return _interfere(Group([first], seen, actions), Group([second], seen, actions))
+    return _conflict(Group([first], seen, actions), Group([second], seen, actions))
 
 
-def _interfere(first: Instance, second: Instance) -> bool:
+def _conflict(first: Instance, second: Instance) -> str:
+    """Return why the two cannot run side by side, or "" if they can."""
     try:
-        return interfere(first, second)
-    except Exception:  # if the fault is not in having two, one alone will meet it again
-        return True
+        return _SHARED * interfere(first, second)
+    except Exception as error:  # if the fault is not in having two, one alone will meet it again
+        return f"Running two side by side raised {type(error).__name__}: {error}"
 
 
 def _mixes_copies(name: str, envs: Any) -> bool:
@@ -153,11 +155,11 @@ def _mixes_copies(name: str, envs: Any) -> bool:
     if not isinstance(inner, SyncVectorEnv) or inner.num_envs == 1:
         return False
     refuse_same([env.unwrapped for env in inner.envs])
-    shared = _share_a_world(name, *inner.envs[:2])
-    if shared and inner is not envs:
+    reason = _conflict_between(name, *inner.envs[:2])
+    if reason and inner is not envs:
         close_all([envs])
-        raise UsageError(f"{name} cannot be a vector. {_SHARED} Return a single environment.")
-    return shared
+        raise UsageError(f"{name} cannot be a vector. {reason} Return a single environment.")
+    return bool(reason)
 
 
 def _cut_short(factory: Factory, steps: int) -> gymnasium.Env:

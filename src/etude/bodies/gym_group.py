@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from etude.bodies import myo
 from etude.bodies.engine import BLOW_UPS, caught_warnings, mujoco
 from etude.bodies.gym_interface import one_each, refuse_old_interface, tuple_of
+from etude.bodies.myo_success import scorer_for
 from etude.core.errors import EtudeError, UsageError
 from etude.core.spaces import Actions, Observations
 from etude.core.task import Step
@@ -60,11 +60,11 @@ class Group:
         self, envs: Sequence[gymnasium.Env], observations: Observations, actions: Actions
     ) -> None:
         self.envs, self.observations, self.actions = envs, observations, actions
-        self.copies = len(envs)
+        self.copies, self.restarts = len(envs), True
         self.horizon = time_limit(envs[0])
-        self.scored = bool(self.horizon) and myo.made(envs[0])
-        """The score is the share of the time limit's steps on which `solved` was reported."""
-        self.solved = np.zeros(len(envs))
+        self.scorers = [x for env in envs if (x := scorer_for(env, self.horizon))]
+        self.scored = bool(self.scorers)
+        self.binary_score = self.scored and self.scorers[0].binary
         self.parameters: dict[str, float] = {}
         self.told: list[dict[str, Any]] = [{} for _ in envs]
         """The `info` of each one's last reset."""
@@ -97,15 +97,18 @@ class Group:
                     truncated[i : i + 1] = one_each("truncated", cut, 1)
                 reached[i] = self._columns(seen)
                 if self.scored:
-                    self.solved[i] += bool(np.all(info.get("solved", False)))
+                    self.scorers[i].add(info)
                 if blow_ups:
                     diverged[i] = True
                     blow_ups.clear()
         reached[diverged], reward[diverged], terminated[diverged] = 0, 0, False
         ended, observation = terminated | truncated | diverged, reached.copy()
-        score = self.solved * ~diverged / (self.horizon or 1)
+        score = np.zeros(n)
         for i in np.flatnonzero(ended).tolist():
-            observation[i] = self._reset(i, None)
+            if self.scored and not diverged[i]:
+                score[i] = self.scorers[i].score()
+            if self.restarts:
+                observation[i] = self._reset(i, None)
         return Step(observation, reached, reward, terminated, ended, ~diverged, diverged, score)
 
     def conditions(self, names: Sequence[Sequence[str]]) -> list[dict[str, float]]:
@@ -123,7 +126,8 @@ class Group:
             env.close()
 
     def _reset(self, i: int, seed: int | None) -> Array:
-        self.solved[i] = 0
+        if self.scored:
+            self.scorers[i].reset()
         env, originals = self.envs[i].unwrapped, self.originals[i]
         for name, value in (originals | self.parameters).items():
             originals.setdefault(name, getattr(env, name))

@@ -14,7 +14,7 @@ INTERFACE = (
     "terminated, truncated, info). Change those methods, or wrap an old gym environment with the "
     "shimmy package."
 )
-_MISFIT = re.compile(r"reset\(\) (got an unexpected|missing)|values to unpack|cannot unpack")
+_MISFIT = re.compile(r"argument .(seed|options).|reset\(\) missing|values to unpack|cannot unpack")
 
 
 def tuple_of(length: int, returned: Any) -> Any:

@@ -2,13 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from etude.core.seeds import episode_seeds
 from etude.core.task import Step, Task
 from etude.numerics.arrays import Array
+
+
+def is_simulated(env: Any) -> bool:
+    """Whether an environment and all its wrappers are those of libraries that only simulate."""
+    if type(env).__module__.partition(".")[0] not in ("gymnasium", "myosuite", "etude"):
+        return False
+    if env is not env.unwrapped:
+        return is_simulated(env.env)
+    return not hasattr(env, "env_fns") or all(map(is_simulated, getattr(env, "envs", [None])))
 
 
 class WrappedTask(Task):

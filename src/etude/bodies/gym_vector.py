@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from etude.bodies.engine import caught_warnings
 from etude.bodies.gym_interface import one_each, refuse_old_interface, tuple_of
 from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations
-from etude.bodies.gym_task import WrappedTask
+from etude.bodies.gym_task import WrappedTask, is_simulated
 from etude.core.errors import UsageError
 from etude.core.task import Step
 from etude.numerics.arrays import Array
@@ -24,7 +24,7 @@ class VectorTask(WrappedTask):
         super().__init__()
         self.name, self.envs, self.copies = name, envs, envs.num_envs
         self.observations = read_observations(envs.single_observation_space, name)
-        self.resetting = np.zeros(self.copies, bool)
+        self.resetting, self.simulated = np.zeros(self.copies, bool), is_simulated(envs)
         self.bounds = read_bounds(envs.single_observation_space)
         self.actions = read_actions(envs.single_action_space, name)
         # Gymnasium shares `metadata` between instances, so an attribute is the better witness.
@@ -64,9 +64,9 @@ class VectorTask(WrappedTask):
         if self.mode is AutoresetMode.NEXT_STEP:
             self.resetting = over  # these copies will ignore their next action
         elif self.mode is AutoresetMode.SAME_STEP:
-            for i in np.flatnonzero(over):
+            for i in np.flatnonzero(over).tolist():
                 reached[i] = self.observations.flatten(self._final(info, i, seen))
-        elif over.any():
+        elif over.any() and self.restarts:
             fresh = self.envs.reset(options={"reset_mask": over.copy()})[0]
             observation[over] = self.observations.flatten(fresh)[over]
         zero, no = np.zeros(self.copies), np.zeros(self.copies, bool)

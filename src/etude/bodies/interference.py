@@ -91,7 +91,7 @@ class _Experiment:
         for _ in range(_ROUNDS):
             for disturbed in self.rng.permutation(_SAMPLES) % 2 == 0:
                 if disturbed:
-                    self.disturb(reset=True, steps=3)
+                    self.disturb(reset=True, steps=6)
                 coins.append(disturbed)
                 starts.append(np.nan_to_num(seen))
                 outcome, seen = self.watch()
@@ -105,12 +105,13 @@ class _Experiment:
 
 
 def _surprises(starts: Array, outcomes: Array, quiet: Array) -> Array:
-    """Return two measures for each step and column: how far an observation jumped, and how far
-    the outcome lies from that of the undisturbed step which started nearest to it."""
+    """Return two measures for each step and column: how far the outcome jumped, and how far
+    it lies from that of the undisturbed step which started nearest to it."""
     from scipy.spatial.distance import cdist
 
     scaled = (starts - starts[0]) / np.where(spans := np.ptp(starts, axis=0), spans, 1)
     distances = cdist(scaled, scaled) + np.where(quiet, 0, np.inf)
     np.fill_diagonal(distances, np.inf)
     nearest = outcomes[distances.argmin(1)]
-    return np.abs(np.hstack([outcomes[:, :-1] - starts, outcomes - nearest]))
+    before = np.column_stack([starts, np.roll(outcomes[:, -1], 1)])
+    return np.abs(np.hstack([outcomes - before, outcomes - nearest]))

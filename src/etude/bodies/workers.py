@@ -20,6 +20,7 @@ import gymnasium
 from etude.bodies.engine import mujoco
 from etude.bodies.gym_group import Group
 from etude.core.errors import TrainingError
+from etude.core.interrupts import STOP_SIGNALS
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "PJRT_NPROC")
 
@@ -70,7 +71,8 @@ class Worker:
 
 
 def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # schedulers send it to every process of a job
+    for number in STOP_SIGNALS:  # schedulers send them to every process of a job
+        signal.signal(number, signal.SIG_IGN)
     try:
         factories, registered, spaces = cloudpickle.loads(pipe.recv_bytes())
         gymnasium.registry.update(registered)

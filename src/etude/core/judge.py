@@ -99,4 +99,6 @@ class GoalJudge(Judge):
     def _play(self, policy: Policy, purpose: str, episodes: int, noise: float) -> Outcomes:
         found = super()._play(policy, purpose, episodes, noise)
         won = found.terminated & np.array([self.is_goal(x) for x in found.last_rewards])
-        return found._replace(scores=1.0 * won) if found.scores is None else found
+        return (
+            found._replace(scores=1.0 * won, binary_score=True) if found.scores is None else found
+        )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etude.core.spaces import Actions
-from etude.numerics import feedback, layers, orbit, servo
+from etude.numerics import feedback, frames, layers, orbit, servo
 from etude.numerics.arrays import Array, Namespace, Weights, needs_float64
 from etude.numerics.exploration import exploration_of
 from etude.numerics.factorisation import activations_of
@@ -151,6 +151,9 @@ KINDS = {
         ),
         lambda stage: orbit.MEMORY,
     ),
+    "trunk frame": _plain(
+        lambda xp, stage, x: frames.in_trunk_frame(xp, stage.arrays, stage.settings, x)
+    ),
     "pilco": Kind(
         lambda xp, stage, x, memory, rng: feedback.control(
             xp, stage.arrays, stage.settings, x, memory
@@ -185,9 +188,8 @@ def bounding_stage(name: str, low: Any, high: Any, squash: bool) -> Stage:
 def last_stage(actions: Actions, squash: bool) -> Stage:
     """From a sample to the action that the task takes."""
     if actions.discrete:
-        return Stage(
-            "action", "shift", {"by": actions.low if actions.shape else actions.low[0]}, {}
-        )
+        first = list(actions.low) if actions.shape else actions.low[0]
+        return Stage("action", "shift", {"by": first}, {})
     settings = {"squash": squash} | ({"whole": True} if actions.whole else {})
     return Stage("action", "bound", settings, {"low": actions.limits[0], "high": actions.limits[1]})
 

@@ -112,6 +112,12 @@ class Task(ABC):
     speed_limit: float = np.inf
     """Joint velocities are observed only up to this."""
     scored: bool = False
+    binary_score: bool = False
+    """Whether every score is 1 (a success) or 0. It decides the kind of confidence interval."""
+    simulated: bool = True
+    """Whether it is known to move no hardware. A user's own environment might."""
+    restarts: bool = True
+    """Set this to False to keep `step` from resetting a user's environment as its episode ends."""
     stated_cost: Any = None
     """For PILCO: stated_cost(xp, observations), from 0 to 1, if the task is defined by one."""
     bounds: Array = None
