@@ -50,6 +50,8 @@ def export(
     kind = checked("format", format or path.suffix[1:] or "(none)", kinds, 0, 0)
     if task is not None and kind != "onnx":
         raise UsageError(f"A task is only for checking an ONNX model. Leave it out for {kind}.")
+    if episodes != 5 and kind != "onnx":
+        raise UsageError(f"episodes is only for checking an ONNX model. Leave it out for {kind}.")
     if kind == "tensorboard":
         from etude.core.board import Board
 

@@ -142,6 +142,11 @@ def set_up(
     episodes = checked("episodes", episodes, int, 1, 1_000_000)
     asked = RunSettings(seed=seed, threads=threads, parameters=dict(parameters or {}))
     loaded = load(policy)
+    if stochastic and not any(x.kind in ("explore", "options") for x in loaded.stages):
+        raise UsageError(
+            "This policy has no exploration noise, so stochastic would have no effect. Leave it "
+            "out; `eval --noise` disturbs any policy's actions."
+        )
     source = stored_task(loaded.task, task, loaded.definition)
     values = (loaded.parameters if task_name(source) == loaded.task else {}) | asked.parameters
     with (

@@ -72,9 +72,9 @@ class Practice(Sitting):
 
 
 def _learners() -> dict[str, type]:
-    from etude.methods.compute import cache_compiled_code
+    from etude.methods.compute import configure_jax
     from etude.methods.rl.ppo import PPO
     from etude.methods.rl.sac import SAC
 
-    cache_compiled_code()
+    configure_jax()
     return {"ppo": PPO, "sac": SAC}

@@ -281,7 +281,7 @@ def run_task(run: Run, given: TaskSource | None) -> TaskSource:
     if (copy := run.path / TASK_COPY).is_file():
         return stored_task(name, given, copy.read_bytes())
     if name.startswith(LAYOUT):
-        return stored_task(name, None, run.policy.definition)
+        return stored_task(name, given, run.policy.definition)
     return stored_task(name, given)
 
 

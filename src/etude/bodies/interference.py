@@ -105,8 +105,9 @@ class _Experiment:
 
 
 def _surprises(starts: Array, outcomes: Array, quiet: Array) -> Array:
-    """Return two measures for each step and column: how far the outcome jumped, and how far
-    it lies from that of the undisturbed step which started nearest to it."""
+    """Return three measures for each step and column: how far the outcome jumped, how unusual that
+    jump is, and how far the outcome lies from that of the undisturbed step which started
+    nearest to it."""
     from scipy.spatial.distance import cdist
 
     scaled = (starts - starts[0]) / np.where(spans := np.ptp(starts, axis=0), spans, 1)
@@ -114,4 +115,5 @@ def _surprises(starts: Array, outcomes: Array, quiet: Array) -> Array:
     np.fill_diagonal(distances, np.inf)
     nearest = outcomes[distances.argmin(1)]
     before = np.column_stack([starts, np.roll(outcomes[:, -1], 1)])
-    return np.abs(np.hstack([outcomes - before, outcomes - nearest]))
+    jumps = np.abs(outcomes - before)
+    return np.abs(np.hstack([jumps, jumps - np.median(jumps, 0), outcomes - nearest]))

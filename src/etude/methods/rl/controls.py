@@ -70,7 +70,7 @@ class SynergyControls(Controls):
         self.encoder, self.decoder = action_stages(synergies, task)
 
         self.low, self.high = activation_range(synergies)
-        usual = np.clip(self._scaled(synergies.encode(synergies.spread).mean(0)), -0.9, 0.9)
+        usual = np.clip(self._scaled(synergies.usage[1]), -0.9, 0.9)
         self.spread = np.ones(self.size, np.float32)
         self.rest = np.pad(np.arctanh(usual) if squash else usual, (0, self.extra)).astype("f")
 
