@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import gymnasium
 import probes
 import pytest
 import tomli_w
@@ -107,6 +108,16 @@ def test_resume_is_refused_after_a_change_to_the_environments_files(monkeypatch)
     with pytest.raises(UsageError, match=r"another version of gains\.py"):
         probes.train("lab_env:Lab-v0", steps=64, out="run", resume=True)
     assert etude.resume(run, **QUIET).finished
+
+
+def test_a_finished_run_is_not_returned_for_another_factory():
+    def train(name):
+        options = {"steps": 64, "out": "run", "resume": True}
+        return probes.train(lambda: gymnasium.make(name, max_episode_steps=5), **options)
+
+    assert train("Pendulum-v1").result["return"] == train("Pendulum-v1").result["return"]
+    with pytest.raises(UsageError, match="another version of <lambda>"):
+        train("MountainCarContinuous-v0")
 
 
 def test_an_analysis_never_replaces_another():

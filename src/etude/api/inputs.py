@@ -39,6 +39,11 @@ def content_digest(path: Path) -> str | None:
     return None
 
 
+def normalised(path: Path) -> Path:
+    """Return an absolute path that keeps any link, since a link may be pointed elsewhere."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def is_on_layout(run: Run, file: Any) -> bool:
     """Whether a run learned on the Pinball layout that `file` holds now."""
     return run.policy.definition.split() == read_text(Path(file), "layout").split()
@@ -97,7 +102,7 @@ class _Search:
         self.found, self.modules = set[Path](), set[str]()
 
     def file(self, path: Path, package: str = "") -> None:
-        if (path := path.resolve()) in self.found or path.parts[1] in ("proc", "sys"):
+        if (path := normalised(path)) in self.found or path.parts[1] in ("proc", "sys"):
             return
         self.found.add(path)
         with suppress(OSError, SyntaxError, ValueError):
@@ -106,7 +111,7 @@ class _Search:
             elif path.suffix.lower() == ".toml":
                 self.texts([*_strings(tomllib.loads(path.read_text("utf-8-sig")))], path.parent)
             elif path.suffix.lower() in MODEL_SUFFIXES:
-                self.found |= {x.resolve() for x in model_parts(path)}
+                self.found |= {*map(normalised, model_parts(path))}
 
     def texts(self, texts: Sequence[str], beside: Path) -> None:
         """Follow those that name a module, or a file in any folder that another one names."""
@@ -131,10 +136,11 @@ class _Search:
             self.file(path, spec.parent or "")
         elif "." not in name:
             sources = sorted(path.parent.rglob("*.py")) if spec.parent else [path]
-            self.found |= {x.resolve() for x in sources[:_MOST_INSTALLED]}
+            self.found |= {*map(normalised, sources[:_MOST_INSTALLED])}
 
-    def _source(self, tree: ast.AST, beside: Path, package: str) -> None:
+    def _source(self, tree: ast.Module, beside: Path, package: str) -> None:
         texts = []
+        tree.body = [x for x in tree.body if not _is_script(x)]
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 for alias in node.names:
@@ -146,6 +152,11 @@ class _Search:
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 texts.append(node.value)
         self.texts(texts, beside)
+
+
+def _is_script(node: ast.stmt) -> bool:
+    """Whether this is the block that an import does not run."""
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
 
 
 def _spec(name: str) -> ModuleSpec | None:

@@ -5,7 +5,10 @@ import inspect
 import json
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from functools import partial
+from numbers import Real
+from pathlib import Path, PurePath
+from types import FunctionType
 from typing import Any
 
 from etude.api.inputs import content_digest, input_files, is_library
@@ -13,19 +16,25 @@ from etude.api.sitting import Sitting
 from etude.core import files
 from etude.core.errors import UsageError
 from etude.core.run import Run
+from etude.methods.catalogue import BUDGET
 
 _RECORD = "inputs/sources.json"
 
 
 def require_same_code(run: Run, task: object, sitting: Sitting) -> None:
-    """Refuse if anything that the run's last sitting noted of its task is different now."""
+    """Refuse if anything that the run's last sitting noted of its task is different now.
+
+    Code in the running script counts only if the run would be returned as done. Its function may
+    well be mended after a fault on a robot, and the trials so far are still wanted.
+    """
     if not (record := run.path / _RECORD).is_file():
         return
     with files.reading(record, "sources"):
         stored = json.loads(record.read_bytes())
         files.migrate(record, "sources", stored["format"], stored)
-        noted = dict(stored["sha256"])
-    present = _parts(task, sitting)
+        extended = any(sitting.given.get(x) not in (None, run.config.get(x)) for x in BUDGET)
+        noted = stored["files"] | (stored["code"] if run.finished and not extended else {})
+    present = _files(task, sitting).keys() | _code(task, sitting).keys()
     for name in (name for digest, name in noted.items() if digest not in present):
         raise UsageError(
             f"{run.path} learned with another version of {name}. Undo the change, or choose "
@@ -34,41 +43,59 @@ def require_same_code(run: Run, task: object, sitting: Sitting) -> None:
 
 
 def note_code(stack: ExitStack, run: Run, task: object, sitting: Sitting) -> None:
-    """Record the task's code and data when `stack` closes.
+    """Record the SHA-256 of the task's code and data when `stack` closes.
 
     A data file that was written since the sitting began is left out, as the environment's own log.
     """
     began = time.time() - (time.monotonic() - sitting.started)
+    paths, code = _files(task, sitting), _code(task, sitting)
 
     def is_input(path: Path) -> bool:
-        return path.suffix in ("", ".py") or (path.exists() and path.stat().st_mtime < began)
+        return path.suffix == ".py" or (path.exists() and path.stat().st_mtime < began)
 
     def write() -> None:
-        kept = {digest: path.name for digest, path in parts.items() if is_input(path)}
+        inputs = {digest: path.name for digest, path in paths.items() if is_input(path)}
         if run.config_file.exists():
-            record = {"format": files.VERSIONS["sources"], "sha256": kept}
+            record = {"format": files.VERSIONS["sources"], "files": inputs, "code": code}
             files.write_json(run.path / _RECORD, record)
 
-    if parts := _parts(task, sitting):
+    if paths or code:
         stack.callback(write)
 
 
-def _parts(task: object, sitting: Sitting) -> dict[str, Path]:
-    """Each file that the task is made of, or the name of a class or function, by its SHA-256.
-
-    Of the script that is running, only the task's own classes and functions count, so that a budget
-    may be raised there. A task file is left to the run's own copy of it.
-    """
+def _classes(task: object, sitting: Sitting) -> set[type]:
+    """The user's own classes that the task or its environments are made of."""
     simulators = sitting.task.simulators() if hasattr(sitting, "task") else []
-    kinds: set[Any] = {*map(type, simulators), *([task] if inspect.isclass(task) else [])}
-    classes = {x for kind in kinds for x in kind.__mro__ if not is_library(x.__module__)}
+    kinds = {*map(type, simulators), *([task] if inspect.isclass(task) else [])}
+    return {x for kind in kinds for x in kind.__mro__ if not is_library(x.__module__)}
+
+
+def _files(task: object, sitting: Sitting) -> dict[str, Path]:
+    """The task's files by their digests. A task file is left to the run's own copy of it."""
     named = None if files.has_suffix(task, ".toml", ".xml", ".cfg") else task
-    modules = {x.__module__ for x in classes} - {"__main__"}
+    modules = {x.__module__ for x in _classes(task, sitting)} - {"__main__"}
     paths = input_files(named, vars(sitting.plan.settings), modules)
-    found = {digest: path for path in paths if (digest := content_digest(path))}
-    own: list[Any] = [x for x in classes if x.__module__ == "__main__"]
-    for each in own + [task] * (inspect.isfunction(task) and task.__name__ != "<lambda>"):
-        with suppress(OSError, TypeError):  # typed at a prompt
-            digest = hashlib.sha256(inspect.getsource(each).encode()).hexdigest()
-            found[digest] = Path(each.__name__)
-    return found
+    return {digest: path for path in paths if (digest := content_digest(path))}
+
+
+def _code(task: Any, sitting: Sitting) -> dict[str, str]:
+    """The names of the task's functions and of its classes in the running script, by digests."""
+    own: list[Any] = [x for x in _classes(task, sitting) if x.__module__ == "__main__"]
+    own += [x for x in (task, *sitting.objects.values()) if isinstance(x, FunctionType | partial)]
+    names = {_described(x): getattr(x, "__name__", "the factory") for x in own}
+    return {hashlib.sha256(text.encode()).hexdigest(): name for text, name in names.items()}
+
+
+def _described(code: Any) -> str:
+    """Text that changes with a class or function, or with the plain values that a factory uses."""
+    if isinstance(code, partial):
+        values = [*code.args, *sum(code.keywords.items(), ())]
+    elif code.__name__ == "<lambda>":  # its line of source may hold the budget too
+        outer, own = inspect.getclosurevars(code), code.__code__
+        values = [*own.co_names, *own.co_consts, *(code.__defaults__ or ())]
+        values += [*outer.nonlocals.values(), *outer.globals.values()]
+    else:
+        with suppress(OSError, TypeError):  # it was typed at a prompt
+            return inspect.getsource(code)
+        return code.__name__
+    return repr([x for x in values if isinstance(x, str | Real | PurePath)])

@@ -11,13 +11,20 @@ import os
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import etude
-from etude.api.inputs import MODEL_SUFFIXES, content_digest, input_files, is_installed, model_parts
+from etude.api.inputs import (
+    MODEL_SUFFIXES,
+    content_digest,
+    input_files,
+    is_installed,
+    model_parts,
+    normalised,
+)
 from etude.bodies.engine import mujoco
 from etude.core import files
 from etude.core.errors import EtudeError
@@ -45,6 +52,12 @@ def read_record(run: Run) -> dict[str, Any] | None:
     return record
 
 
+def outputs_of(study: Path) -> set[str]:
+    """Return the files that any run in a study's folder has written, such as a task's own log."""
+    records = (read_record(Run(x.parent)) for x in study.glob(f"runs/*/*/*/{RECORD}"))
+    return {key for record in records if record for key in record["written"]}
+
+
 def write_record(run: Run, read: Mapping[str, str | None], written: Iterable[str] = ()) -> None:
     """Store the digest of each file that the run read (None if absent), and the run's budget."""
     record = {"budget": _budget(run), "sha256": dict(read), "written": sorted(written)}
@@ -61,17 +74,21 @@ def first_change(
     named: Iterable[Path],
     home: Path,
     digest: Callable[[Path], str | None],
+    outputs: Container[str] = (),
 ) -> str | None:
-    """Name something that differs from the run's record. `named` is what the task leads to now."""
+    """Name something that differs from the run's record, other than the study's `outputs`.
+
+    `named` holds the files that the task leads to now.
+    """
     if run.config_file.exists() and record["budget"] != _budget(run):
         return "its budget"
-    for key, then in record["sha256"].items():
+    for key, then in (x for x in record["sha256"].items() if x[0] not in outputs):
         now = digest(home / key)
         if now != then and (now or not Path(key).is_absolute()):  # another machine's may be absent
             return key
     known = set(record["sha256"].values())
     unknown = (key_of(x, home) for x in named if digest(x) not in known)
-    return next((key for key in unknown if key not in record["written"]), None)
+    return next((key for key in unknown if key not in outputs), None)
 
 
 @contextmanager
@@ -150,12 +167,12 @@ class _Watcher:
         with self._unheard(), suppress(OSError, TypeError, ValueError):
             path = Path(os.fsdecode(name))
             if event == "os.rename" or (event == "open" and arguments[2] & _WRITES):
-                if path.suffix != ".pyc" and self._is_users(path := path.resolve()):
+                if path.suffix != ".pyc" and self._is_users(path := normalised(path)):
                     self.written |= {key_of(x, self.home) for x in (path, path.parent)}
                 return
             if path.suffix == ".pyc":
                 path = Path(importlib.util.source_from_cache(str(path)))
-            if self._is_users(path := path.resolve()):
+            if self._is_users(path := normalised(path)):
                 self._note(event, path)
 
     def _note(self, event: str, path: Path) -> None:
@@ -164,13 +181,13 @@ class _Watcher:
             self.add([] if searched or any(path.glob("*.py")) else [path])
         elif not path.is_dir():
             paths = model_parts(path) if event == "etude.model" else [path]
-            self.opened |= {key_of(x.resolve(), self.home) for x in paths}
-            self.add(x.resolve() for x in paths)
+            self.opened |= {key_of(x, self.home) for x in paths}
+            self.add(paths)
 
     def _is_users(self, path: Path) -> bool:
         if is_installed(path) or "__pycache__" in path.parts:
             return False
-        if any(map(path.is_relative_to, self.folders)):
+        if any(map(path.resolve().is_relative_to, self.folders)):
             return False
         hidden = any(x.startswith(".") or x.endswith("-info") for x in path.parts)
         system = hidden or any(map(path.is_relative_to, _SYSTEM))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
@@ -95,6 +96,7 @@ class Roster:
             for trial in (x.trial for x in self._first):
                 if (group := self._group(trial)) not in self.named:
                     self.named[group] = input_files(trial.task, trial.settings)
+        self._outputs = reads.outputs_of(self.folder) if any(self.named.values()) else set()
         runs = ((x.trial.task, Run(self.folder / x.folder)) for x in self._first)
         self._growing = {k for k, x in runs if not x.finished or (x.path / reads.RECORD).exists()}
         """The tasks that have, or will have, runs which etude 0.6 did not finish."""
@@ -112,7 +114,7 @@ class Roster:
         """Name something that the job's run read and that is different now, if there is any."""
         run, named = Run(self.folder / job.folder), self.named[self._group(job.trial)]
         if record := reads.read_record(run):
-            return reads.first_change(run, record, named, self.home, self._digest)
+            return reads.first_change(run, record, named, self.home, self._digest, self._outputs)
         return self._change_without_record(run, job.trial.task, named)
 
     def _change_without_record(self, run: Run, task: str, named: Sequence[Path]) -> str | None:
@@ -192,10 +194,7 @@ class Roster:
 
         for count, (job, error) in enumerate(dispatch(pool, jobs, call, settle, group), 1):
             if error:
-                cause = " ".join(
-                    f"Its worker gave no result: {type(error).__name__}: {error}".split()
-                )
-                write_bytes(self.folder / job.folder / FAILURE, cause.encode())
+                write_bytes(self.folder / job.folder / FAILURE, _cause(error).encode())
             done = outcome_of(job, self.folder)
             news = f"failed: {done.reason}" if done.reason else f"{done.measure} {done.value:.4g}"
             news = "another process has it" if done.status == "unfinished" else news
@@ -212,6 +211,14 @@ class Roster:
                 f"The runs in {self.shown_folder} read another {change} than there is here now: it "
                 "changed while they ran, or a worker's copy differs. Run the study again."
             )
+
+
+def _cause(error: BaseException) -> str:
+    """Explain in one line why a job gave no result."""
+    if isinstance(error, BrokenExecutor):
+        how = re.search(r"\{(.*?)\}", str(error))
+        return f"Its process crashed or was killed each time{f', with {how[1]}' if how else ''}."
+    return " ".join(f"Its worker gave no result: {type(error).__name__}: {error}".split())
 
 
 def _in_a_study(file: Path, home: Path) -> bool:
