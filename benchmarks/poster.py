@@ -17,6 +17,7 @@ import etude
 P2, RECURRENT = "baoding-p2", "baoding-p2-lstm"
 WINNER = 0.55
 DISTILLING = {
+    "algo": "ppo",
     "net": "lstm",
     "memory": 256,
     "hidden": (256, 256),

@@ -88,6 +88,7 @@ def test_totals_of_trials_above_the_names_and_across_muscles_are_left_out():
         rows += [*([i, *x, x.sum()] for x in part), [f"{i} Total", *part.sum(0), part.sum()]]
     assert len(assert_planted(saved(rows)).activations) == 300
     assert len(assert_planted(saved([CLEAN.max(0), NAMES, *CLEAN])).activations) == 300
+    assert len(assert_planted(saved([NAMES, *CLEAN, 3 * CLEAN.sum(0), [1] * 6])).activations) == 300
 
 
 def test_samples_that_resemble_summaries_stay():
@@ -118,6 +119,11 @@ def test_raw_emg_is_filtered(rate, clock, change):
     rows = [["time", *NAMES], *np.column_stack([time * (clock or 1), change(values)])]
     found = assert_planted(saved([x[not clock :] for x in rows]), 0.96, count=3)
     assert found.r2 > 0.75 and found.dt == (pytest.approx(1 / rate) if clock else None)
+
+
+def test_a_joint_angle_among_raw_emg_is_no_muscle():
+    time, values = raw(1000)
+    assert_planted(saved([["t", *NAMES, "knee"], *np.c_[time, values, 40 * np.sin(time)]]), 0.96)
 
 
 def test_other_signals_are_not_taken_for_raw_emg():
@@ -207,6 +213,13 @@ LAYOUTS = {
     "EMGworks": (emgworks(), 150),
     "EMGworks padded with zeros": (emgworks(pad=0), 150),
     "a time for each muscle": (emgworks(clock="time {}"), 150),
+    "numbered clocks": (
+        [
+            ["t1", *NAMES[:3], "t2", *NAMES[3:]],
+            *side_by_side([TIME, *CLEAN.T[:3], CLOCKS[1], *envelopes(CLOCKS[1]).T[3:]]),
+        ],
+        150,
+    ),
     "Discover": (discover(timed=False, packed=False), 150),
     "Discover with times": (discover(timed=True, packed=False), 150),
     "Discover 1.6": (discover(timed=False, packed=True), 150),

@@ -119,6 +119,8 @@ def test_a_table_without_names_loses_no_row_and_gains_none(header):
         ('a,b\n"1,911",809\n12,"2,500"\n3,4\n', "'1,911'.*thousands"),
         (text([["TA", "SO", "ta"], *ROWS[1:]]), "2 columns named 'ta'"),
         (text([*ROWS, ROWS[0], *ROWS[1:]]), "'TA'.*row 32"),
+        (text(beside("GM", lambda i: f"{i / 7:.2f} mV")), "'GM'.*'0.00 mV'"),
+        ("a,b\noops,1\n2,5\n3,4\n", "'oops'.*row 2"),
         (text(ROWS[:1]), "no rows of numbers"),
         ("", "no rows of numbers"),
         (bytes(range(256)) * 9, "neither a workbook nor text"),
@@ -128,6 +130,18 @@ def test_a_table_without_names_loses_no_row_and_gains_none(header):
 def test_trouble_is_named(content, message):
     with pytest.raises(UsageError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '"1,234.5",0.125\n"12,345,678.0",2\n999.25,3',
+        "1.234,5;0,125\n12.345.678,0;2\n999,25;3",
+        "1 234,5;0,125\n12 345 678,0;2\n999,25;3",
+    ],
+)
+def test_thousands_separators_beside_decimals_are_read(rows):
+    assert read(rows).values.tolist() == [[1234.5, 0.125], [12345678, 2], [999.25, 3]]
 
 
 def test_columns_can_be_chosen_and_a_clock_gives_the_rate():

@@ -9,6 +9,7 @@ import numpy as np
 
 from etude.analysis.extraction import explained
 from etude.analysis.signals import Series
+from etude.core.columns import label_key
 from etude.core.errors import UsageError, few, unknown
 from etude.core.seeds import generator
 from etude.core.synergies import Synergies
@@ -104,7 +105,7 @@ def read_electrodes(path: Path) -> dict[str, dict[str, float]]:
                 f"{path} has the row {', '.join(row.values())}. Each needs an electrode, one "
                 "muscle, and perhaps a weight above 0."
             )
-        electrode = spellings.setdefault(row["electrode"].casefold(), row["electrode"])
+        electrode = spellings.setdefault(label_key(row["electrode"]), row["electrode"])
         electrodes[electrode][row["muscle"]] = weight
     return electrodes
 

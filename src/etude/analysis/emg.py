@@ -6,7 +6,7 @@ import numpy as np
 
 from etude.analysis import raw_emg
 from etude.analysis.signals import Series
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, few
 from etude.numerics.arrays import Array
 
 HIGH_PASS, LOW_PASS, ORDER = 50.0, 20.0, 4
@@ -15,8 +15,11 @@ CYCLE_POINTS = 200
 _SHORTEST = raw_emg.FEWEST_ROWS
 
 
-def prepared(series: Series, raw: bool) -> Series:
-    """Envelopes, if the series behaves like EMG that needs filtering or is declared `raw`."""
+def prepared(series: Series, raw: bool, chosen: bool) -> Series:
+    """Envelopes, if the series behaves like EMG that needs filtering or is declared `raw`.
+
+    Unless the user has `chosen` the columns, smooth ones among raw EMG are left out.
+    """
     rate = 1 / series.dt if series.dt else None
     usable = rate if rate and rate > 2 * HIGH_PASS else None
     state = raw_emg.emg_state(series.values, usable)
@@ -24,6 +27,10 @@ def prepared(series: Series, raw: bool) -> Series:
         if series.is_emg and len(series.values) < _SHORTEST and series.values.min() < 0:
             return _noted(series, f"{series.origin} is too short to filter, and is taken as it is.")
         return series
+    if state == "raw" and not chosen and (smooth := raw_emg.smooth_columns(series.values)).any():
+        names, others = (tuple(np.array(series.names)[x].tolist()) for x in (~smooth, smooth))
+        series = replace(series, values=series.values[:, ~smooth], names=names)
+        series = _noted(series, f"Left out, as too smooth for raw EMG: {few(others)}.")
     if state and not rate:
         usable = raw_emg.likely_rate(series.values)
         note = (

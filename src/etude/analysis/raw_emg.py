@@ -60,6 +60,12 @@ def likely_rate(values: Array) -> float:
     return float(max(1000, round(rate, -3)))
 
 
+def smooth_columns(values: Array) -> Array:
+    """Marks the columns that vary, but far too slowly to be raw EMG, as a joint angle does."""
+    head = values[:20_000]
+    return np.diff(head, 2, axis=0).var(0) < 1e-6 * head.var(0)
+
+
 def _behaviour(values: Array, width: int) -> Behaviour | None:
     if len(values) < FEWEST_ROWS:
         return None

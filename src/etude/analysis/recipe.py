@@ -89,9 +89,9 @@ class Recipe(Settings):
     def _extractor(self, series: Series, trial: Trial | None) -> Extractor:
         if self.method == "task" and trial:
             from etude.analysis.weighted import TaskWeighted
-            from etude.methods.compute import cache_compiled_code
+            from etude.methods.compute import configure_jax
 
-            cache_compiled_code()
+            configure_jax()
             return TaskWeighted(series, self.seed, trial)
         return EXTRACTORS[str(self.method)](series, self.seed)
 

@@ -92,7 +92,7 @@ class TableOptions:
         if self.rate is not None:
             series = replace(series, dt=1 / checked("rate", self.rate, float, 0, 1e6, strict=True))
         if self.raw or (self.filter and signal in MUSCLE_SIGNALS and series.is_emg is not False):
-            series = emg.prepared(series, self.raw)
+            series = emg.prepared(series, self.raw, bool(columns))
         return self._over_cycles(series, Path(self.cycles)) if self.cycles else series
 
     def _over_cycles(self, series: Series, path: Path) -> Series:

@@ -10,8 +10,9 @@ import polars as pl
 from etude.core import summary_rows
 from etude.core.columns import is_clock, keeps_books
 from etude.core.errors import UsageError, few
-from etude.core.grid import GAPS, NUMBER, Grid
+from etude.core.grid import GAPS, NUMBER, THOUSANDS, Grid
 from etude.core.headers import Header, is_vicon_heading
+from etude.core.units import unit_named
 from etude.numerics.arrays import Array
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -26,16 +27,15 @@ class Block:
         preview = zip(*grid.top[self.header.first :], strict=True)
         cells = [[x for x in column if x.lower() not in GAPS] for column in preview]
         self.numeric = [
-            i
-            for i, column in enumerate(cells)
-            if (2 * sum(bool(NUMBER.fullmatch(x)) for x in column) >= len(column) > 0)
-            or (not column and self.names[i])
+            i for i, x in enumerate(cells) if (_holds_numbers(x) if x else self.names[i])
         ]
         """The columns of numbers."""
         if not self.numeric:
             raise UsageError(f"{self.path} has no column of numbers. Give each signal its own.")
         numbers = [x for i in self.numeric for x in cells[i]]
-        self._refuse_thousands(numbers)
+        self._refuse_thousands(
+            [x for i in self.numeric if not is_clock(self.names[i]) for x in cells[i]]
+        )
         self.values, self.rows = self._read(numbers)
         """(rows, numeric columns), with NaN where a cell is not a number; and each row's place."""
         self._drop_summaries()
@@ -58,12 +58,16 @@ class Block:
             )
 
     def _read(self, examples: Sequence[str]) -> tuple[Array, Array]:
-        decimal_comma = not any("." in x for x in examples)
-        typeset = any("\u2212" in x for x in examples)  # a true minus sign
+        joined = "\n".join(examples)
+        grouped = {x[2] for x in map(THOUSANDS.fullmatch, examples) if x}
+        decimal_comma = "." in grouped or "." not in joined
 
         def number(i: int) -> pl.Expr:
-            text = _cell(i).str.replace(",", ".", literal=True) if decimal_comma else _cell(i)
-            text = text.str.replace_all("\u2212", "-") if typeset else text
+            text = _cell(i)
+            for mark in grouped:
+                text = text.str.replace_all(f"[{mark}](\\d{{3}})", "${1}")
+            text = text.str.replace(",", ".", literal=True) if decimal_comma else text
+            text = text.str.replace_all("\u2212", "-") if "\u2212" in joined else text
             return text.cast(pl.Float64, strict=False)
 
         first = self.header.first
@@ -85,20 +89,22 @@ class Block:
         untimed = np.isnan(self.values[:, [self.numeric.index(i) for i in clocks or books]]).all(1)
         if clocks and not untimed.any() and _keeps_step(self.column(clocks[0])):
             return
-        if books:
-            found |= summary_rows.at_the_ends(untimed)
+        if books and untimed.any():  # a mistyped time is a mistake, where a word is a label
+            mistyped = self._cells((clocks or books)[:1]).to_series().str.contains(r"\d")
+            found |= summary_rows.at_the_ends(untimed & ~mistyped.fill_null(False).to_numpy())
         texts = [i for i in range(self.grid.width) if i not in self.numeric]
         for i in {*range(min(2, self.grid.width)), *texts[:2]}:
             numeric = i in self.numeric
             if not numeric or np.isnan(self.column(i)).any():
                 cells = self._cells([i]).to_series().fill_null("")
-                found |= summary_rows.labelled(cells, numeric) & (untimed | (not clocks))
+                found |= summary_rows.labelled(cells, numeric) & (untimed | numeric | (not clocks))
                 if not numeric and not self.names[i]:  # a margin that is otherwise empty
                     found |= summary_rows.at_the_ends((cells != "").to_numpy())
         rest = self.values[~found] if found.any() else self.values
         if not (clocks and _keeps_step(rest[:, self.numeric.index(clocks[0])])):
             signals = [k for k, i in enumerate(self.numeric) if i not in books]
-            found[~found] = summary_rows.computed(rest[:, signals] if books else rest)
+            rest = rest[:, signals] if books else rest
+            found[~found] = summary_rows.computed(rest) | summary_rows.far_out(rest)
         if found.any() and not found.all():
             lines = few([str(self.line(row)) for row in np.flatnonzero(found).tolist()])
             self.notes.append(f"Rows of {self.path} left out as summaries, not samples: {lines}.")
@@ -170,6 +176,14 @@ def blocks_of(grid: Grid) -> list[Block]:
 
 def _cell(column: int) -> pl.Expr:
     return pl.col(str(column)).str.strip_chars()
+
+
+def _holds_numbers(cells: Sequence[str]) -> bool:
+    """Whether most cells are numbers. Many different ones such as "0.3 mV" count, to be refused."""
+    if 2 * sum(bool(NUMBER.fullmatch(x)) for x in cells) >= len(cells):
+        return True
+    measures = {x for x in set(cells) if (n := NUMBER.match(x)) and unit_named(x[n.end() :])}
+    return 2 * len(measures) > max(len(cells), 20)
 
 
 def _counts(values: Array) -> bool:

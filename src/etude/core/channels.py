@@ -1,5 +1,6 @@
 """Columns that were sampled on clocks of their own, and one clock to put them on."""
 
+import bisect
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def channels_of(blocks: Sequence[Block]) -> list[Channel]:
     if len(blocks) > 1:
         return [x for block in blocks for x in _on_the_blocks_clock(block)]
     block = blocks[0]
-    clocks = [i for i in block.numeric if is_clock(block.names[i])]
+    clocks = [i for i in block.numeric if is_clock(block.names[i]) or _is_numbered_clock(block, i)]
     if _each_has_a_clock(block, clocks):
         return _on_their_clocks(block, clocks)
     rates = {i: x for i in block.numeric if (x := block.header.rates[i])}
@@ -79,26 +80,49 @@ def _on_the_blocks_clock(block: Block) -> list[Channel]:
     return [Channel(block, i, np.arange(len(time)), time) for i in block.numeric[2:]]
 
 
+def _is_numbered_clock(block: Block, column: int) -> bool:
+    """A name such as t2 may as well be a signal's, so the column must also tick evenly."""
+    name = block.names[column]
+    return (
+        name[-1:].isdigit() and is_clock(name.rstrip("0123456789")) and bool(_step(block, column))
+    )
+
+
+def _step(block: Block, column: int) -> float:
+    """The step by which a column's first rows rise, give or take rounding; or else 0."""
+    steps = np.diff(block.column(column)[:200])
+    steps = steps[np.isfinite(steps)]
+    return float(steps.mean()) if len(steps) > 4 and np.ptp(steps) < 0.2 * steps.mean() else 0.0
+
+
 def _each_has_a_clock(block: Block, clocks: Sequence[int]) -> bool:
     """Whether columns of time take turns with signals, and are not just two ways to tell it."""
     numeric = block.numeric
     places = [numeric.index(i) for i in clocks]
-    if len(clocks) < 2 or places[-1] + 1 == len(numeric) or 1 in np.diff(places):
+    if len(clocks) < 2 or 1 in np.diff(clocks):
         return False
     names = [block.names[i] for i in clocks]
     alike = len({re.sub(r"[\W\d_]|duplicated", "", x).casefold() for x in names}) == 1
-    after = (name_words(block.names[numeric[k + 1]]) for k in places)
+    after = (name_words([*block.names, ""][i + 1]) for i in clocks)
     paired = all(name_words(x) & words for x, words in zip(names, after, strict=True))
     grouped = len({block.header.devices[i] for i in clocks}) == len(clocks)
+    if all(steps := [_step(block, i) for i in clocks]):
+        ratios = np.log10(np.divide(steps, steps[0]))
+        if (np.abs(ratios - ratios.round()) > 0.01).any():  # not one clock in two units
+            return True
     return alike or paired or grouped or places == [*range(0, len(numeric), 2)] != [0, 2]
 
 
 def _on_their_clocks(block: Block, clocks: Sequence[int]) -> list[Channel]:
+    block.require_numbers(clocks, gaps=True)
     times = {i: _seconds(block, i) for i in clocks}
     if all(np.array_equal(x, times[clocks[0]]) for x in times.values()):
         return []
-    channels = []
-    for clock, following in zip(clocks, [*clocks[1:], len(block.names)], strict=True):
+    channels, owners = [], dict[int, int]()
+    trailing = block.numeric[0] not in clocks and clocks[-1] == len(block.names) - 1
+    for i in (i for i in block.numeric if i not in clocks):
+        owners[i] = clocks[max(bisect.bisect(clocks, i) - (not trailing), 0)]
+    for clock in clocks:
         time = times[clock]
         rows = _until_padding(np.isfinite(time) & (time != 0))  # some recorders pad with zeros
         rows = rows[np.isfinite(time[rows])]
@@ -107,7 +131,7 @@ def _on_their_clocks(block: Block, clocks: Sequence[int]) -> list[Channel]:
                 f"The time in column {clock + 1} of {block.path} runs backwards in row "
                 f"{block.line(row)}. Where each channel has its own clock, give one trial a file."
             )
-        for i in (i for i in block.numeric if clock < i < following):
+        for i in (i for i, owner in owners.items() if owner == clock):
             own = rows[_until_padding(np.isfinite(block.column(i)[rows]))]
             channels += [Channel(block, i, own, time[own])] * bool(len(own))
     return channels

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -154,6 +155,12 @@ def _counts(values: Array, first: bool) -> bool:
         return False
     runs = np.append(values[np.flatnonzero(np.diff(values))], values[-1])
     return 1 < len(runs) == len(np.unique(runs))
+
+
+def label_key(label: str) -> str:
+    """What labels of one group share, whatever their letter case, spacing and Unicode form."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return re.sub(r"^(\d+)[.,]0$|\.$", r"\1", " ".join(words))
 
 
 def filled_down(labels: Array) -> Array:

@@ -122,7 +122,8 @@ def _first_row(
         if _CHANNEL_FACT.fullmatch(label.lower()) or (usual[0] and is_clock(label)):
             return False
         gaps = set(itertools.compress(top[row], usual)) - {"", "-"}
-        return numbers > words or (bool(gaps) and not words and not numbers)
+        mostly = numbers > words or (numbers == words > 0 and is_named(row))
+        return mostly or (bool(gaps) and not words and not numbers)
 
     def is_named(row: int) -> bool:
         return any(count(i)[1] >= sum(usual) - 1 > 0 for i in range(row))
@@ -158,7 +159,8 @@ def _row_of_names(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> int
             unit_named(x) or x[0] + x[-1] in ("()", "[]") or _QUANTITY.fullmatch(x) for x in cells
         )
         named = 2 * sum(map(bool, others)) < len(cells) or is_clock(cells[0])
-        return len(set(cells)) > 1 and named and not unit_named(cells[0] * (len(cells[0]) > 1))
+        varied = len(set(cells[cells[0].endswith("=") :])) > 1
+        return varied and named and not unit_named(cells[0] * (len(cells[0]) > 1))
 
     full = [i for i in range(len(rows)) if 2 * len(over_numbers(i)) > sum(numeric)]
     return next(filter(has_names, reversed(full)), full[-1] if full else None)

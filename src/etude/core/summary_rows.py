@@ -42,6 +42,29 @@ def at_the_ends(odd: Array) -> Array:
     return ends & few & (odd.sum() - ends.sum() <= 0.01 * len(odd))
 
 
+def far_out(values: Array) -> Array:
+    """Marks the first and last rows, from one that lies far outside the rest in every column.
+
+    Such a row is a total of some kind, and so are any between it and the table's end.
+    """
+    found, edge = np.zeros(len(values), bool), MOST_AT_AN_END
+    if len(values) < 4 * edge:
+        return found
+    for rows, marks in ((values, found), (values[::-1], found[::-1])):
+        low, high = rows[edge:-edge][:200].min(0), rows[edge:-edge][:200].max(0)
+        live = np.flatnonzero(high > low)
+        for i in range(edge if len(live) > 2 else 0):
+            row = rows[i, live]
+            if _is_far(row, low[live], high[live]):
+                rest = rows[i + 1 : -edge, live]
+                marks[: i + 1] |= _is_far(row, rest.min(0), rest.max(0))
+    return found
+
+
+def _is_far(row: Array, low: Array, high: Array) -> bool:
+    return bool((np.maximum(row - high, low - row) > 5 * (high - low)).all())
+
+
 @np.errstate(all="ignore")
 def computed(values: Array) -> Array:
     """Marks the first and last rows of `values` that each hold a statistic of all the others."""

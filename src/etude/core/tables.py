@@ -12,7 +12,7 @@ import polars as pl
 
 from etude.core.blocks import blocks_of
 from etude.core.channels import Channel, channels_of, shared_clock
-from etude.core.columns import filled_down, is_clock
+from etude.core.columns import filled_down, is_clock, label_key
 from etude.core.errors import UsageError, unknown
 from etude.core.files import write_bytes
 from etude.core.grid import PREVIEW, open_grid
@@ -139,10 +139,10 @@ class Table:
 
         Letter case and spacing make no difference, and an empty cell continues the group above.
         """
-        cells = pl.Series("cell", filled_down(self.text(column)), dtype=pl.String).to_frame()
-        key = pl.col("cell").str.to_lowercase().str.replace_all(r"\s+", " ")
-        key = key.str.replace(r"^(\d+)[.,]0$", "${1}")
-        return cells.select(pl.col("cell").first().over(key)).to_series().to_numpy()
+        cells = pl.Series(filled_down(self.text(column)), dtype=pl.String)
+        firsts = dict[str, str]()
+        own = {x: firsts.setdefault(label_key(x), x) for x in cells.unique(maintain_order=True)}
+        return cells.replace(own).to_numpy()
 
     def numbers(self, columns: Sequence[int], gaps: bool = False) -> Array:
         """Those columns, which must have a number in every row; or with `gaps`, NaN for one."""

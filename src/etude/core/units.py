@@ -46,7 +46,8 @@ def split_unit(heading: str) -> tuple[str, str | None]:
 
     Outside brackets a single letter is part of the name, as in "vastus_m".
     """
-    if (found := _BRACKETED.fullmatch(heading)) and (
+    bracketed = heading.replace("\uff08", "(").replace("\uff09", ")")  # as typed in East Asia
+    if (found := _BRACKETED.fullmatch(bracketed)) and (
         unit := unit_named(found[2] or found[3] or "")
     ):
         return found[1], unit
