@@ -103,7 +103,7 @@ class Block:
         rest = self.values[~found] if found.any() else self.values
         if not (clocks and _keeps_step(rest[:, self.numeric.index(clocks[0])])):
             signals = [k for k, i in enumerate(self.numeric) if i not in books]
-            rest = rest[:, signals] if books else rest
+            rest = rest.take(signals, 1) if books else rest
             found[~found] = summary_rows.computed(rest) | summary_rows.far_out(rest)
         if found.any() and not found.all():
             lines = few([str(self.line(row)) for row in np.flatnonzero(found).tolist()])
@@ -132,9 +132,9 @@ class Block:
                 f"Column {self.names[column]!r} of {self.path} holds text, not numbers: row "
                 f"{self.line(row)} has {cells[row]!r}."
             )
-        bad = ~np.isfinite(self.values)
-        if not bad.any():
+        if np.isfinite(self.values).all():
             return
+        bad = ~np.isfinite(self.values)
         holed = dict(zip(self.numeric, bad.any(0), strict=True))
         columns = [i for i in dict.fromkeys(columns) if holed[i]]
         bad = bad[:, [self.numeric.index(i) for i in columns]]
@@ -180,6 +180,7 @@ def _cell(column: int) -> pl.Expr:
 
 def _holds_numbers(cells: Sequence[str]) -> bool:
     """Whether most cells are numbers. Many different ones such as "0.3 mV" count, to be refused."""
+    cells = cells[:: 1 + len(cells) // 100]
     if 2 * sum(bool(NUMBER.fullmatch(x)) for x in cells) >= len(cells):
         return True
     measures = {x for x in set(cells) if (n := NUMBER.match(x)) and unit_named(x[n.end() :])}

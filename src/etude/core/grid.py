@@ -24,7 +24,9 @@ PREVIEW = 1000
 """Lines from which the layout is worked out."""
 THOUSANDS = re.compile(r"[-+\u2212]?\d{1,3}(([,.'\s])\d{3})(\2\d{3})*(?!\2)[.,]\d+")
 """Matches a number with both a thousands separator, which is group 2, and decimals."""
-NUMBER = re.compile(rf"{THOUSANDS.pattern}|[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?")
+NUMBER = re.compile(
+    rf"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+\u2212]?\d+)?|{THOUSANDS.pattern}"
+)
 GAPS = ("", "nan", "-nan", "-nan(ind)", "na", "n/a", "#n/a", "null", "none", "-")
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 """A table has too few letters to choose among all code pages: "µV" would become Chinese."""

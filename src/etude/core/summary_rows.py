@@ -17,7 +17,9 @@ _WORDS = (
 LABEL = rf"(?i)^((grand|overall|column|col)[ _.]?)?({_WORDS})([ _:.(\[].*)?$"
 """Matches labels such as "Avg", "Grand total" and "Mean (mV)"."""
 MOST_AT_AN_END = 10
-_MOST_COLUMNS, _FEWEST_ROWS, _MOST_FOR_MEDIAN = 8, 5, 100_000
+_MOST_COLUMNS, _FEWEST_ROWS = 8, 5
+_MOST_ROWS = 200_000
+"""Among more rows than this, only a total could change a result, and `far_out` finds those."""
 
 
 def is_summary_name(name: str) -> bool:
@@ -70,7 +72,7 @@ def computed(values: Array) -> Array:
     """Marks the first and last rows of `values` that each hold a statistic of all the others."""
     found, count = np.zeros(len(values), bool), len(values)
     edge = min(MOST_AT_AN_END, (count - _FEWEST_ROWS) // 2)
-    if edge < 1:
+    if edge < 1 or count > _MOST_ROWS:
         return found
     head = values[edge : count - edge][:2000]
     usable = np.flatnonzero(np.isfinite(head).all(0) & (head != head[0]).any(0))
@@ -121,10 +123,7 @@ def _statistics(values: Array, edge: int) -> Iterator[tuple[Array, Array, Array]
     sd, unbiased = np.sqrt(variance), variance * n / (n - 1)
     # The fewer the columns, the likelier is a match by chance.
     chance = 0.05 if len(centre) > 3 else 0.002
-    places = [mean, high, low]
-    if values.shape[1] <= _MOST_FOR_MEDIAN:
-        places.append(_medians(values, edge))
-    for statistic in places:
+    for statistic in (mean, high, low, _medians(values, edge)):
         yield statistic, 1e-3 * sd, chance * sd
     spreads = (sd, variance, unbiased, np.sqrt(unbiased), np.sqrt(unbiased / n), high - low)
     for statistic in (n * mean, n, np.sqrt(variance + mean**2), *spreads):

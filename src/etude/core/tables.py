@@ -151,7 +151,8 @@ class Table:
             own = [i for owner, i in read if owner is block]
             block.require_numbers(own, gaps or self.has_channels)
         places = [self.numeric.index(column) for column in columns]
-        values = self.values if places == [*range(len(self.numeric))] else self.values[:, places]
+        whole = places == [*range(len(self.numeric))]
+        values = self.values if whole else self.values.take(places, 1)
         if self.has_channels and not gaps:
             for row, place in np.argwhere(np.isnan(values))[:1]:
                 raise UsageError(
