@@ -257,6 +257,15 @@ def test_a_short_file_keeps_its_few_special_characters(encoding, name):
     assert etude.load(file).names["observation"] == ("x", "y", name)
 
 
+def test_files_in_different_units_are_segmented_alike():
+    angles = np.c_[np.abs(TIME - 1), np.abs(TIME - 2)]
+    radians = saved([["hip", "knee"], ["rad"] * 2, *angles], "rad.csv")
+    degrees = saved([["hip", "knee"], ["deg"] * 2, *np.degrees(angles)], "deg.csv")
+    same = shutil.copy(radians, "again.csv")
+    mixed, alike = (etude.segment(radians, x)["segments"] for x in (degrees, same))
+    assert [x | {"file": ""} for x in mixed] == [x | {"file": ""} for x in alike]
+
+
 def test_groups_ignore_letter_case():
     labels = ["Ann", "ann", "ANN ", "Bo", "bo", "BO"]
     file = saved([["who", *NAMES], *([labels[i // 50], *x] for i, x in enumerate(CLEAN))])
@@ -286,6 +295,8 @@ def test_content_decides_what_a_file_is():
         assert (etude.load(file).names, etude.load(file).lengths) == (names, (100, 200))
         np.testing.assert_allclose(etude.synergies(file, count=2).weights, expected.weights)
         assert etude.segment(file)["segments"] == [x | {"file": file} for x in cuts]
+    with pytest.raises(UsageError, match="plain table"):
+        etude.segment("r.txt", actions=["TA"])
     np.save("a.npy", CLEAN)
     for file in ("a.npy", shutil.copy("a.npy", "a.csv")):
         np.testing.assert_array_equal(etude.load(file)["observation"], CLEAN)

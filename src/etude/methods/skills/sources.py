@@ -26,6 +26,7 @@ def read_takes(
     With `books`, a table's columns that keep time or count are signals too.
     """
     takes, notes, units = list[Take](), list[str](), dict[str, str]()
+    named = list[str]()  # the plain tables, whose columns `actions` can name
 
     def from_table(path: Path, file: str) -> list[Take]:
         from etude.core.recording_table import holds_recording, read_recording
@@ -34,6 +35,7 @@ def read_takes(
 
         if holds_recording(table := Table(path)):
             return from_recording(read_recording(table), file, columns)
+        named.append(file)
         return Sheet(table, file, notes, units).takes(columns, actions, books)
 
     for number, source in enumerate(listed(sources), 1):
@@ -57,6 +59,10 @@ def read_takes(
             takes += from_recording(Recording.load(source), os.fspath(source), columns)
         else:
             takes += from_table(Path(source), os.fspath(source))
+    if actions and not named:
+        raise UsageError(
+            "actions names columns of a plain table, and no source is one. Leave it out."
+        )
     if not takes:
         raise UsageError("Give at least one recording or table that has rows.")
     return [_in_order(x, takes[0]) for x in takes], list(dict.fromkeys(notes))
