@@ -4,13 +4,15 @@
 >>> env = gymnasium.make("etude.envs:etude/Task-v0", task="reach.toml")
 """
 
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from etude.bodies.catalogue import BUILT_IN, TaskSource, batched_class
-from etude.core.errors import unknown
+from etude.bodies.gym_spaces import action_space, read_observations
+from etude.core.errors import RenderError, unknown
 from etude.numerics.arrays import Array
 
 IDS = {"arm-reach": "etude/ArmReach-v0", "baoding-p1-aligned": "etude/BaodingP1Aligned-v0"}
@@ -36,8 +38,8 @@ class TaskEnv(gymnasium.Env):
         }
         self._width, largest = len(self.task.observations.names), np.finfo(np.float32).max
         self.observation_space = gymnasium.spaces.Box(-largest, largest, (self._width,))
-        low, high = np.array([self.task.actions.low, self.task.actions.high], np.float32)
-        self.action_space = gymnasium.spaces.Box(low, high)
+        self.action_space = action_space(self.task.actions)
+        self._max_episode_steps = self.task.horizon
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -47,7 +49,7 @@ class TaskEnv(gymnasium.Env):
         return self.task.restart(np.arange(1))[0, : self._width], {}
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        step = self.task.transition(np.asarray(action)[None])
+        step = self.task.transition(np.reshape(action, (1, -1)))
         terminated, ended = bool(step.terminated[0]), bool(step.ended[0])
         info = {"score": float(step.score[0]), "diverged": bool(step.diverged[0])}
         observation = step.reached[0, : self._width]
@@ -57,7 +59,11 @@ class TaskEnv(gymnasium.Env):
         from etude.reports.camera import Camera, pose_of
 
         scene = self.task.scene()
-        if self.render_mode is None or scene is None:
+        if self.render_mode is None:
+            return None
+        if scene is None:
+            with suppress(RenderError):
+                return self.task.picture()
             return None
         camera = self._camera = self._camera or Camera(scene)
         return camera.picture(pose_of(self.task, np.zeros((1, len(self.task.actions.names)))))
@@ -66,6 +72,19 @@ class TaskEnv(gymnasium.Env):
         if self._camera:
             self._camera.close()
             self._camera = None
+
+
+class FlatObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
+    """Shows any observation as the vector that etude's recordings hold."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self._seen = read_observations(env.observation_space, str(env))
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(self._seen.names),))
+
+    def observation(self, observation: Any) -> Array:
+        return self._seen.flatten(observation).astype(np.float32)
 
 
 gymnasium.register("etude/Task-v0", f"{__name__}:TaskEnv")

@@ -50,7 +50,7 @@ def test_columns_are_named(task):
     names = (*task.observations.names, *task.privileged)
     observation = task.reset(SEEDS)
     assert observation.shape == (3, len(set(names)))
-    assert observation.dtype == np.float32
+    assert observation.dtype == task.observations.dtype
     for signal in task.signals(np.zeros((3, len(task.actions.names)))).values():
         assert signal.values.shape == (3, len(set(signal.names)))
 

@@ -33,34 +33,83 @@ def rewritten(change, name="ppo-sde"):
     return "new.zip"
 
 
-@pytest.mark.parametrize("name", ["ppo", "ppo-sde", "ppo-dict", "lstm", "sac", "sac-sde", "silu"])
+@pytest.mark.parametrize("name", sorted({x.name for x in MADE.iterdir()} - {"gelu"}))
 def test_actions_are_the_librarys_own_over_an_episode(name):
     imported(name, out="policy.safetensors")
     policy, episode = etude.load("policy.safetensors"), dict(np.load(MADE / name / "episode.npz"))
     memory, expected = policy.reset(), episode.pop("actions")
     assert len(np.unique(expected)) > 1
+    if name == "squash":  # the library would send actions beyond the bounds
+        expected = expected.clip(policy.actions.low, policy.actions.high)
     for t, action in enumerate(expected):
         seen = (
             episode["vector"][t] if "vector" in episode else {k: x[t] for k, x in episode.items()}
         )
         mine, memory = policy(seen, memory)
         np.testing.assert_allclose(mine, action, atol=1e-5, rtol=0)
-    explored = [policy(seen, memory, np.random.default_rng(k))[0] for k in range(20)]
-    assert np.isfinite(explored).all() and np.ptp(explored) > 0
+    explored = [policy(seen, memory, np.random.default_rng(k))[0] for k in range(300)]
+    assert np.isfinite(explored).all()
+    assert np.ptp(explored, axis=0).any() == (name not in ("td3", "ddpg"))
 
 
-@pytest.mark.parametrize(("name", "named"), [("td3", "td3.policies"), ("gelu", "GELU")])
-def test_what_cannot_be_imported_is_refused_by_name(name, named):
-    with pytest.raises(UsageError, match=named):
-        imported(name, out="policy.safetensors")
+def test_what_cannot_be_imported_is_refused_by_name():
+    with pytest.raises(UsageError, match="GELU"):
+        imported("gelu", out="policy.safetensors")
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("name", ["ppo", "sac"])
-def test_a_forgotten_normaliser_is_noticed(name):
-    with pytest.raises(UsageError, match=r"VecNormalize.*vecnormalize\.pkl"):
-        imported(name, normalizer=None)
-    assert imported(name, normalizer="none").stages[0].name == "hidden1"
+def placed(name, checkpoint, normalizer=None):
+    for source, file in (("model.zip", checkpoint), ("vecnormalize.pkl", normalizer)):
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(MADE / name / source, file)
+    return checkpoint
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo-dict", "sac", "ddpg"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        ("Arm-v0_1/best_model.zip", "Arm-v0_1/Arm-v0/vecnormalize.pkl"),
+        ("agent/Arm-v0.zip", "agent/Arm-v0/vecnormalize.pkl"),
+        ("rl_model_90_steps.zip", "rl_model_vecnormalize_90_steps.pkl"),
+        ("mine.zip", "statistics"),
+    ],
+)
+def test_the_normaliser_is_found_where_tools_keep_it(name, files):
+    found = etude.import_(placed(name, *files)).stages[0]
+    np.testing.assert_equal(found.arrays, imported(name).stages[0].arrays)
+
+
+@pytest.mark.parametrize("name", ["ppo", "sac", "ddpg"])
+def test_a_missing_normaliser_is_noticed_and_anothers_is_not_taken(name):
+    with pytest.raises(UsageError, match="was trained under VecNormalize"):
+        etude.import_(placed(name, "model.zip"))
+    placed("lstm", None, "other.pkl")
+    with pytest.raises(UsageError, match=r"perhaps.*other\.pkl"):
+        etude.import_("model.zip")
+    assert etude.import_("model.zip", normalizer="none").stages[0].name == "hidden1"
+
+
+def test_the_zoos_settings_reveal_a_normaliser():
+    config = Path("Arm-v0_1/Arm-v0/config.yml")
+    config.parent.mkdir(parents=True)
+    config.write_text("- - - normalize\n    - '{''norm_obs'': False, ''norm_reward'': True}'\n")
+    etude.import_(placed("td3", "Arm-v0_1/best_model.zip"))
+    config.write_text("- - - normalize\n    - true\n")
+    with pytest.raises(UsageError, match="was trained under VecNormalize"):
+        etude.import_("Arm-v0_1/best_model.zip")
+
+
+def test_a_policy_counts_the_time_feature_for_itself():
+    policy, episode = imported("timed", task="Pendulum-v1"), np.load(MADE / "timed/episode.npz")
+    memory = policy.reset()
+    for seen, action in zip(episode["vector"], episode["actions"], strict=True):
+        mine, memory = policy(seen[:-1], memory)
+        np.testing.assert_allclose(mine, action, atol=1e-5)
+    later = etude.eval(imported("timed"), task="Pendulum-v1", episodes=2)
+    assert later == etude.eval(policy, episodes=2)
+    assert etude.export(policy, out="timed.onnx", episodes=1)["check"]["error"] < 1e-4
 
 
 def test_mismatches_are_named():

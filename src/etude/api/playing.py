@@ -21,6 +21,7 @@ from etude.core.settings import RunSettings, checked
 from etude.core.stages import observation_type
 from etude.core.task import Task
 from etude.core.threads import thread_budget
+from etude.core.time_feature import with_own_clock
 
 if TYPE_CHECKING:
     from etude.bodies.catalogue import TaskSource
@@ -111,7 +112,7 @@ def record(
             observation_type(show.policy.stages, rows), copy=False
         )
     if out is not None:
-        save_recording(recording, Path(out), format, show.task.actions)
+        save_recording(recording, Path(out), format, show.task)
     return recording
 
 
@@ -156,4 +157,6 @@ def set_up(
         thread_budget(count),
     ):
         rng = generator(asked.seed, "noise") if stochastic else None
-        yield Show(player, loaded, episode_seeds(asked.seed, "play", episodes), rng)
+        yield Show(
+            player, with_own_clock(loaded, player), episode_seeds(asked.seed, "play", episodes), rng
+        )

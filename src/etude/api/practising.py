@@ -14,6 +14,7 @@ from etude.core.errors import UsageError
 from etude.core.judge import Judge
 from etude.core.run import Run
 from etude.core.seeds import generator
+from etude.core.time_feature import with_own_clock
 from etude.reports.progress import Progress
 
 
@@ -67,7 +68,7 @@ class Practice(Sitting):
             "privileged_critic": settings.critic_sees == "all"
             and bool(settings.hide or task.privileged),
             "derived_features": bool(task.features) and settings.features == "derived",
-            **({"expert": self.judge.test(expert)} if expert else {}),
+            **({"expert": self.judge.test(with_own_clock(expert, task))} if expert else {}),
         }
 
 

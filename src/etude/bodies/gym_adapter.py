@@ -51,7 +51,7 @@ class GymnasiumTask(WrappedTask):
         self.observations = read_observations(first.observation_space, name)
         self.bounds = read_bounds(first.observation_space)
         self.actions = read_actions(first.action_space, name)
-        self.horizon = time_limit(first)
+        self.horizon, self.spec = time_limit(first), first.spec
         if myo.made(first) and len(muscles := column_names(_model(first), "ctrl")) == len(
             self.actions.names
         ):

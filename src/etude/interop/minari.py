@@ -1,6 +1,7 @@
 """Recordings as Minari datasets (Younis et al. 2024), and such datasets as recordings."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,37 +14,40 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from etude.bodies.gym_spaces import read_observations
+from etude.bodies.gym_spaces import action_space, read_observations
 from etude.core.errors import UsageError
 from etude.core.files import VERSIONS, check_version, reading, writing
 from etude.core.recording import Recording
-from etude.core.spaces import Actions
+from etude.core.task import Task
+from etude.interop.env_specs import spec_of
 from etude.numerics.arrays import Array
 
 _OWN = ("observation", "action", "reward", "terminated", "next_observation")
 """The signals that have a place in a dataset. Any others go in its infos."""
 
 
-def write_minari(recording: Recording, folder: Path, actions: Actions | None = None) -> None:
-    """Without `actions`, their bounds are not known."""
+def write_minari(recording: Recording, folder: Path, task: Task | None = None) -> None:
+    """Write a dataset. Without the `task` that was played, it has no env_spec or action bounds."""
     if missing := [x for x in _OWN if x not in recording.signals]:
         raise UsageError(
             f"A Minari dataset needs {', '.join(missing)}, which this recording lacks. Make one "
             "with `etude record`, or write it as CSV."
         )
-    seen = gymnasium.spaces.Box(-np.inf, np.inf, recording["observation"].shape[1:])
-    space = _action_space(actions, recording["action"].shape[1])
-    name = re.sub(r"[^\w-]", "-", folder.name)
+    name, rows = dataset_id(folder), recording["observation"]
+    kind: Any = np.promote_types(rows.dtype, "f").type
+    seen = gymnasium.spaces.Box(-np.inf, np.inf, rows.shape[1:], kind)
+    unbounded = gymnasium.spaces.Box(-np.inf, np.inf, recording["action"].shape[1:])
+    space = action_space(task.actions) if task else unbounded
     about = {"format": VERSIONS["recording"], "task": recording.task, "dt": recording.dt}
     with writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent.absolute()) as scratch:
             (partial := Path(scratch, "dataset")).mkdir()
-            storage = MinariStorage.new(partial / "data", seen, space)
-            storage.update_episodes(_buffers(recording, space))
+            storage = MinariStorage.new(partial / "data", seen, space, task and spec_of(task))
+            storage.update_episodes(_buffers(recording, kind, space))
             storage.update_metadata(
                 {
-                    "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
+                    "dataset_id": name,
                     "minari_version": minari.__version__,
                     "algorithm_name": "etude",
                     "etude": about | {"names": recording.names},
@@ -52,18 +56,23 @@ def write_minari(recording: Recording, folder: Path, actions: Actions | None = N
             partial.rename(folder)
 
 
-def _action_space(actions: Actions | None, width: int) -> Any:
-    if actions is None:
-        return gymnasium.spaces.Box(-np.inf, np.inf, (width,))
-    if actions.discrete:
-        first, last = int(actions.low[0]), int(actions.high[0])
-        return gymnasium.spaces.Discrete(last - first + 1, start=first)
-    return gymnasium.spaces.Box(
-        *np.array([actions.low, actions.high], "f").reshape(2, *actions.shape)
-    )
+def dataset_id(folder: Path) -> str:
+    """Return the id by which Minari finds this folder, with its namespace if it lies in one."""
+    root = Path(
+        os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets"
+    ).resolve()
+    place = folder.resolve()
+    name = place.relative_to(root).as_posix() if root in place.parents else place.name
+    if not re.fullmatch(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+", name):
+        stem = re.sub(r"[^-\w]", "-", re.sub(r"-v\d+$", "", place.name))
+        raise UsageError(
+            f"{name!r} is not a Minari id, and among Minari's datasets it would keep them all from "
+            f"being listed. Use letters, digits, - and _, and end with a version, as in {stem}-v0."
+        )
+    return name
 
 
-def _buffers(recording: Recording, space: Any) -> Iterator[EpisodeBuffer]:
+def _buffers(recording: Recording, kind: type, space: Any) -> Iterator[EpisodeBuffer]:
     """Observations and infos have a row more than actions. The infos' last is a repeat."""
     signals = {name: recording.episodes(name) for name in recording.signals}
     for i in np.flatnonzero(recording.lengths):
@@ -73,7 +82,7 @@ def _buffers(recording: Recording, space: Any) -> Iterator[EpisodeBuffer]:
             np.arange(recording.lengths[i])[::-1] == 0,
         )
         yield EpisodeBuffer(
-            observations=np.vstack([own["observation"], own["next_observation"][-1:]], dtype="f"),
+            observations=np.vstack([own["observation"], own["next_observation"][-1:]], dtype=kind),
             actions=own["action"].reshape(-1, *space.shape).astype(space.dtype),
             rewards=own["reward"][:, 0],
             terminations=ended,
@@ -117,7 +126,9 @@ def read_minari(data: Path) -> Recording:
 
 
 def _signals(episode: Mapping[str, Any], seen: Any) -> dict[str, Array]:
-    observations, rows = seen.flatten(episode["observations"]), len(episode["rewards"])
+    stored = np.result_type("f", *(x for _, x in _leaves(episode["observations"])))
+    observations = seen.flatten(episode["observations"]).astype(stored)
+    rows = len(episode["rewards"])
     actions = [np.reshape(x, (rows, -1)) for _, x in _leaves(episode["actions"])]
     infos = {
         name: x[:rows].reshape(rows, -1)

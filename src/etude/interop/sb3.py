@@ -5,28 +5,37 @@ import json
 import re
 import zipfile
 import zlib
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from scipy.linalg import block_diag
 
-from etude.bodies.gym_spaces import read_actions, read_observations
+from etude.bodies.gym_spaces import read_actions, read_bounds, read_observations
 from etude.core.errors import UsageError
 from etude.core.files import reading
 from etude.core.policy import Policy
-from etude.core.spaces import Actions, Observations
-from etude.core.stages import Stage, last_stage
+from etude.core.spaces import Observations
+from etude.core.stages import Stage, linear_stage
+from etude.core.time_feature import TIME_FEATURE
 from etude.interop import pickles
 from etude.interop.pickles import entries, numbers, unpickle
-from etude.numerics.arrays import Array, Weights
+from etude.interop.sb3_network import FAMILIES, Actor
+from etude.numerics.arrays import Array
 
-_ON_POLICY = ("stable_baselines3.common.policies", "sb3_contrib.common.recurrent.policies")
-_SOFT = ("stable_baselines3.sac.policies", "sb3_contrib.tqc.policies")
 _ACTIVATIONS = {"Tanh": "tanh", "ReLU": "relu", "ELU": "elu", "LeakyReLU": "leaky", "SiLU": "silu"}
-_CRITICS = re.compile(r"(mlp_extractor\.)?(value_net|lstm_critic|critic|vf_features_extractor)")
-_NO_LIMIT = 1e30
-_SUPPORTED = "etude imports the stock policies of PPO, RecurrentPPO and SAC (and A2C, TRPO, TQC)."
+_CRITICS = re.compile(
+    r"(mlp_extractor\.)?(value_net|lstm_critic|critic|vf_features_extractor|\w+_target\.)"
+)
+_SUPPORTED = (
+    "etude imports the stock policies of PPO, RecurrentPPO, A2C, TRPO, SAC, TQC, TD3, DDPG, DQN "
+    "and QR-DQN."
+)
 
 
 class Checkpoint:
@@ -46,21 +55,23 @@ class Checkpoint:
 
     def _read_design(self) -> None:
         module = self.data["policy_class"].get("__module__", "an unknown module")
-        if module not in (*_ON_POLICY, *_SOFT):
+        if module not in FAMILIES:
             raise self.refusal(f"a policy from {module}")
-        self.soft = module in _SOFT
+        self.family = FAMILIES[module]
         self.options = self._value("policy_kwargs")
         extractor = getattr(self.options.get("features_extractor_class"), "name", "")
         if extractor not in ("", "FlattenExtractor", "CombinedExtractor"):
             raise self.refusal(f"the features extractor {extractor}")
-        usual = "ReLU" if self.soft else "Tanh"
+        usual = "Tanh" if self.family == "on-policy" else "ReLU"
         activation = getattr(self.options.get("activation_fn"), "name", usual)
         if activation not in _ACTIVATIONS:
             raise self.refusal(f"the activation {activation}")
         self.activation = _ACTIVATIONS[activation]
         self.shown = self._space(self._value("observation_space"))
         self.observations = read_observations(self.shown, self.path.name)
-        self.actions = read_actions(self._space(self._value("action_space")), self.path.name)
+        self.action_space = self._space(self._value("action_space"))
+        self.actions = read_actions(self.action_space, self.path.name)
+        self.last_shown, self.last_raw = map(self._rows, ("_last_obs", "_last_original_obs"))
 
     def refusal(self, what: str) -> UsageError:
         return UsageError(f"{self.path} uses {what}, which cannot be imported. {_SUPPORTED}")
@@ -81,7 +92,10 @@ class Checkpoint:
                 first = int(numbers(state.get("start", 0)))
                 return spaces.Discrete(int(numbers(state["n"])), start=first)
             case "MultiDiscrete":
-                return spaces.MultiDiscrete(numbers(state["nvec"]))
+                counts = numbers(state["nvec"])
+                return spaces.MultiDiscrete(
+                    counts, start=numbers(state.get("start", 0)) + 0 * counts
+                )
             case "MultiBinary":
                 return spaces.MultiBinary(state.get("_shape") or state["shape"])
             case "Dict":  # given as pairs, the keys keep the order in which the network saw them
@@ -89,114 +103,94 @@ class Checkpoint:
                 return spaces.Dict([(key, self._space(x)) for key, x in inner.items()])
         raise self.refusal(f"a {saved.name} space")
 
-    @property
-    def was_normalised(self) -> bool:
-        """On-policy learners keep raw observations apart only under VecNormalize."""
-        return not self.soft and self.data.get("_last_original_obs") is not None
+    def _rows(self, name: str) -> Array | None:
+        """Return the observations that the learner held under this name, a row for each copy."""
+        with suppress(AttributeError, LookupError, TypeError, ValueError):  # only evidence
+            if self.data.get(name):
+                return read_rows(self._value(name), self.observations)
+        return None
 
-    def policy(self, normalizer: Path | None) -> Policy:
-        stages = _normalising(normalizer, self.observations) if normalizer else []
+    @cached_property
+    def was_normalised(self) -> bool:
+        """Whether the last observations show that it was trained under VecNormalize.
+
+        On-policy learners keep raw observations apart only then. Off-policy ones always keep two
+        sets, which otherwise are those of consecutive steps, and so of one type and range.
+        """
+        shown, raw = self.last_shown, self.last_raw
+        if raw is None or shown is None or self.family == "on-policy":
+            return self.family == "on-policy" and self.data.get("_last_original_obs") is not None
+        low, high = read_bounds(self.shown)
+        raw_fits, shown_fits = (((low <= x) & (x <= high)).all() for x in (raw, shown))
+        types = (_types(self._value(x)) for x in ("_last_obs", "_last_original_obs"))
+        return bool(next(types) != next(types) or (raw_fits and not shown_fits))
+
+    def policy(self, normaliser: Stage | None, horizon: int | None) -> Policy:
+        """Return the actor behind any normaliser. `horizon` is the task's time limit, if known."""
         with reading(self.path, "checkpoint", "a Stable-Baselines3"):
-            stages += [*self._ordering(), *self._recurrent(), *self._hidden(), *self._head()]
-            if self.arrays:
-                raise self.refusal(f"the layer {min(self.arrays)}")
-            policy = Policy("", self.observations, self.actions, tuple(stages))
+            binary = isinstance(self.action_space, spaces.MultiBinary)
+            design = self.family, self.activation, self.data, self.options, self.actions, binary
+            stages = ([normaliser] if normaliser else []) + self._ordering()
+            stages += Actor(arrays := dict(self.arrays), *design).stages()
+            if arrays:
+                raise self.refusal(f"the layer {min(arrays)}")
+            seen = self._with_time_feature(bool(normaliser), horizon)
+            policy = Policy("", seen, self.actions, tuple(stages))
             policy.check()
         return policy
 
     def _ordering(self) -> list[Stage]:
-        if not isinstance(self.shown, spaces.Dict):
-            return []
-        parts, keys = self.observations.parts, list(self.shown.spaces)
-        places = np.repeat([keys.index(str(x.path[0])) for x in parts], [x.width for x in parts])
-        return [Stage("visible", "select", {}, {"columns": np.argsort(places, kind="stable")})]
-
-    def _recurrent(self) -> list[Stage]:
-        stages: list[Stage] = []
-        while f"lstm_actor.weight_ih_l{len(stages)}" in self.arrays:
-            weight, recurrent, *biases = (
-                self.arrays.pop(f"lstm_actor.{name}_l{len(stages)}")
-                for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        """From etude's columns to the network's, whose one-hot codes ignore a space's `start`."""
+        parts, stages = self.observations.parts, []
+        if any(first for part in parts for first, _ in part.categories):
+            blocks = [np.eye(n, k=k) for x in parts for k, n in x.categories or [(0, x.width)]]
+            weight = block_diag(*blocks)
+            stages.append(linear_stage("from_zero", weight, np.zeros(len(weight))))
+        if isinstance(self.shown, spaces.Dict):
+            keys = list(self.shown.spaces)
+            places = np.repeat(
+                [keys.index(str(x.path[0])) for x in parts], [x.width for x in parts]
             )
-            arrays = {"weight": weight.T, "recurrent": recurrent.T, "bias": sum(biases)}
-            stages.append(Stage(f"lstm{len(stages) + 1}" if stages else "lstm", "lstm", {}, arrays))
+            columns = np.argsort(places, kind="stable")
+            stages.append(Stage("visible", "select", {}, {"columns": columns}))
         return stages
 
-    def _hidden(self) -> list[Stage]:
-        stages: list[Stage] = []
-        for chain in ("mlp_extractor.shared_net", "mlp_extractor.policy_net", "actor.latent_pi"):
-            place = 0  # each linear layer is followed by its activation
-            while f"{chain}.{place}.weight" in self.arrays:
-                name, settings = f"hidden{len(stages) + 1}", {"activation": self.activation}
-                stages.append(Stage(name, "dense", settings, self._linear(f"{chain}.{place}")))
-                place += 2
-        return stages
-
-    def _linear(self, name: str) -> Weights:
-        take = self.arrays.pop
-        return {"weight": take(f"{name}.weight").T, "bias": take(f"{name}.bias")}
-
-    def _head(self) -> list[Stage]:
-        clipped = "actor.mu.0.weight" in self.arrays
-        head = self._linear("actor.mu" + ".0" * clipped if self.soft else "action_net")
-        squash = self.soft or bool(self.options.get("squash_output"))
-        if self.actions.discrete:
-            kind = "categorical"
-        elif self.data.get("use_sde"):
-            kind = "sde"
-            log_sd = self.arrays.pop("actor.log_std" if self.soft else "log_std")
-            sd = np.exp(log_sd)
-            if self.options.get("use_expln"):
-                sd = np.where(log_sd > 0, np.log1p(np.abs(log_sd)) + 1, sd)
-            head["log_sd"] = np.log(np.broadcast_to(sd, head["weight"].shape))
-            if clipped:
-                head["limit"] = np.float32(self.options.get("clip_mean", 2.0))
-        elif self.soft:
-            kind, spread = "state-gaussian", self._linear("actor.log_std")
-            head |= {"sd_weight": spread["weight"], "log_sd": spread["bias"]}
-        else:
-            kind, head["log_sd"] = "gaussian", self.arrays.pop("log_std")
-        if not (squash or self.actions.discrete):
-            head = _in_half_ranges(head, self.actions)
-        sample = Stage("sample", "explore", {"exploration": kind}, head)
-        return [sample, last_stage(self.actions, squash)]
+    def _with_time_feature(self, normalised: bool, horizon: int | None) -> Observations:
+        """Return the observations, with the column that TimeFeatureWrapper added named as such."""
+        seen = self.observations
+        edges = zip(seen.parts, accumulate(x.width for x in seen.parts), strict=True)
+        ends = {x.path: end for x, end in edges if x.shape == (x.width,) and not x.categories}
+        place = ends.get((), ends.get(("observation",), 0)) - 1
+        if place < 0 or read_bounds(self.shown)[:, place].tolist() != [0, 1]:
+            return seen
+        rows = self.last_raw if normalised or self.was_normalised else self.last_shown
+        steps = self.data.get("num_timesteps", 0) // self.data.get("n_envs", 1)
+        if rows is not None and not _counts_down(rows[:, place], steps, horizon):
+            return seen
+        return replace(seen, names=(*seen.names[:place], TIME_FEATURE, *seen.names[place + 1 :]))
 
 
-def _in_half_ranges(head: Weights, actions: Actions) -> Weights:
-    """A head whose outputs are the actions themselves, as one that spans them with [-1, 1]."""
-    middle, half = actions.middle, actions.half_range
-    return {
-        "weight": head["weight"] / half,
-        "bias": (head["bias"] - middle) / half,
-        "log_sd": head["log_sd"] - np.log(half),
-    }
+def _counts_down(values: Array, steps: int, horizon: int | None) -> bool:
+    """Whether values seen after so many steps could be the share of the time limit that is left.
+
+    They could not if they are no whole number of steps, or if they are the share that has gone.
+    """
+    limits = np.array([horizon] if horizon else [*range(50, 2001, 50), 999])[:, None]
+    whole = np.isclose(values, np.round(values * limits) / limits, 0, 2e-7).all(1)
+    gone, left = (
+        np.isclose(values, x, 0, 2e-7).all(1).any()
+        for x in (steps % limits / limits, 1 - steps % limits / limits)
+    )
+    return bool(whole.any() and values.all() and (left or not gone))
 
 
-def _normalising(path: Path, observations: Observations) -> list[Stage]:
-    with reading(path, "VecNormalize", "a Stable-Baselines3"):
-        if path.stat().st_size > pickles.MAX_BYTES:
-            raise UsageError(f"{path} is over 1 GB, too large for a normaliser.")
-        state = unpickle(path.read_bytes()).state
-        if not state["norm_obs"]:
-            return []
-        saved = state["obs_rms"]
-        moments = saved if isinstance(saved, dict) else {None: saved}
-        keys = state.get("norm_obs_keys") or moments
-        own: dict[Any, Array] = {}
-        for key in keys:
-            mean, variance = (numbers(moments[key].state[x]).ravel() for x in ("mean", "var"))
-            sd = np.sqrt(variance + numbers(state["epsilon"]))
-            limit = np.full(len(mean), min(numbers(state["clip_obs"]), _NO_LIMIT))
-            own[key] = np.array([mean, sd, limit], float)
-    widths = {(*part.path, None)[0]: part.width for part in observations.parts}
-    for key, block in own.items():
-        if widths.get(key) != block.shape[1]:
-            raise UsageError(
-                f"{path} normalises {block.shape[1]} observations{f' under {key!r}' * bool(key)}, "
-                f"but the policy takes {widths.get(key, len(observations.names))}. Give the "
-                "normaliser that was saved with this checkpoint."
-            )
-    plain = np.array([[0], [1], [_NO_LIMIT]])
-    mean, sd, limit = np.hstack([own.get(key, plain.repeat(n, 1)) for key, n in widths.items()])
-    clip = limit.tolist() if np.ptp(limit) else limit[0].item()
-    return [Stage("normalised", "normalise", {"clip": clip}, {"mean": mean, "sd": sd})]
+def _types(saved: Any) -> list[np.dtype]:
+    nested = isinstance(saved, dict) or saved.name == "OrderedDict"
+    return [numbers(x).dtype for x in (entries(saved).values() if nested else [saved])]
+
+
+def read_rows(saved: Any, observations: Observations) -> Array:
+    """Return a pickled batch of observations as (copies, columns)."""
+    nested = observations.parts[0].path
+    batch = {key: numbers(x) for key, x in entries(saved).items()} if nested else numbers(saved)
+    return np.atleast_2d(observations.flatten(batch))

@@ -8,6 +8,7 @@ from etude.core.errors import UsageError
 from etude.core.policy import Policy
 from etude.core.stages import needs_task
 from etude.core.task import Task
+from etude.core.time_feature import with_own_clock
 from etude.numerics.arrays import Array
 
 
@@ -21,6 +22,7 @@ class Teacher:
     """It sees raw observations and keeps its own memory, whatever the novice sees and keeps."""
 
     def __init__(self, expert: Policy, task: Task) -> None:
+        expert = with_own_clock(expert, task)
         expert.require_fit(task)
         if needs_task(expert.stages):
             raise UsageError(
