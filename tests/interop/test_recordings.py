@@ -9,6 +9,9 @@ import pytest
 
 import etude
 from etude import UsageError
+from etude.bodies.catalogue import make_task
+from etude.core.seeds import episode_seeds
+from etude.core.stages import last_stage, linear_stage
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +48,27 @@ def test_minari_reads_what_was_written():
         ]
 
 
+@pytest.mark.parametrize(
+    ("task", "parameters"),
+    [("Pendulum-v1", {"g": 3}), ("pinball", {}), ("Blackjack-v1", {}), ("Acrobot-v1", {})],
+)
+def test_minari_lists_a_dataset_and_replays_it_on_its_env_spec(task, parameters):
+    with make_task(task, 1) as body:
+        constant = np.zeros((len(body.observations.names), 1)), np.ones(1)
+        stages = linear_stage("sample", *constant), last_stage(body.actions, False)
+        policy = etude.Policy.on(body, stages, parameters)
+    with pytest.raises(UsageError, match="mine-v0"):
+        etude.record(policy, episodes=1, out="mine", format="minari")
+    etude.record(policy, episodes=1, out="lab/mine-v0", format="minari")
+    assert list(minari.list_local_datasets()) == ["lab/mine-v0"]
+    dataset = minari.load_dataset("lab/mine-v0")
+    with dataset.recover_environment() as env:
+        assert env.action_space == dataset.action_space
+        seen = [env.reset(seed=episode_seeds(0, "play", 1)[0])[0]]
+        seen += [env.step(action)[0] for action in dataset[0].actions[:50]]
+    np.testing.assert_allclose(seen, dataset[0].observations[:51], atol=1e-6)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_dataset_that_minari_collected():
     env, first = minari.DataCollector(gymnasium.make("Pendulum-v1", max_episode_steps=5)), []
@@ -77,8 +101,8 @@ def test_only_a_recording_is_ever_replaced(arm_run):
     Path("mine.csv").write_text("a,b\n1,2\n")
     for _ in range(2):
         etude.record(arm_run, episodes=1, out="r.csv")
-    etude.export("r.csv", out="set", format="minari")
-    for options in ({"out": "mine.csv"}, {"out": "r.csv"}, {"out": "set", "format": "minari"}):
+    etude.export("r.csv", out="set-v0", format="minari")
+    for options in ({"out": "mine.csv"}, {"out": "r.csv"}, {"out": "set-v0", "format": "minari"}):
         with pytest.raises(UsageError, match="overwr"):
             etude.export("r.csv", **options)
     assert Path("mine.csv").read_text() == "a,b\n1,2\n"
