@@ -40,7 +40,7 @@ def outcome(
 ) -> float:
     """The mean return of `act`, which maps a batch of observations to actions, over fixed episodes.
 
-    On MyoSuite it is the score: the share of the time limit's steps that were solved. With `sds`
+    On MyoSuite it is the share of the time limit's steps that were solved. With `sds`
     it is Baoding's return under the reward of Chiappa et al.: alive + 5 solved - distances.
     """
     pool, rng = _POOLS.setdefault(task, []), np.random.default_rng(SEED)

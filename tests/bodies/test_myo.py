@@ -11,19 +11,48 @@ from etude.bodies.catalogue import make_task
 ELBOW = "myoElbowPose1D6MRandom-v0"
 
 
+def scored_both_ways(name, actions, workers=0):
+    """Each copy's first score in etude, and the `info` of the same steps in MyoSuite alone."""
+    copies, scores, paths = actions.shape[1], {}, []
+    with make_task(name, copies, 2, workers) as task:
+        task.reset(range(copies))
+        for step in map(task.step, actions):
+            scores = (
+                dict(zip(np.flatnonzero(step.ended), step.score[step.ended], strict=True)) | scores
+            )
+            if len(scores) == copies:
+                break
+    env = gymnasium.make(name)
+    for copy in range(copies):
+        env.reset(seed=copy)
+        paths.append([])
+        for action in actions[:, copy]:
+            *_, terminated, truncated, info = env.step(action)
+            paths[-1].append(info["solved"])
+            if terminated or truncated:
+                break
+    return [scores[x] for x in range(copies)], paths, env.unwrapped
+
+
 @pytest.mark.parametrize("workers", [0, 1])
-def test_the_score_is_the_share_of_steps_solved(workers):
-    actions = np.repeat(np.random.default_rng(0).uniform(-1, 1, (20, 4, 6)), 10, 0).astype("f")
-    with make_task(ELBOW, 4, 2, workers) as task:
-        task.reset(range(4))
-        scores = [step.score for step in map(task.step, actions) if step.ended.all()]
-    env, expected = gymnasium.make(ELBOW), np.zeros((2, 4))
-    for copy in range(4):
-        for k, episode in enumerate(np.split(actions[:, copy], 2)):
-            env.reset(seed=None if k else copy)
-            expected[k, copy] = np.mean([env.step(action)[4]["solved"] for action in episode])
-    assert task.scored and expected.any()
-    np.testing.assert_array_equal(scores, expected)
+def test_the_score_is_myosuites_own(workers):
+    actions = np.repeat(np.random.default_rng(0).uniform(-1, 1, (10, 6, 6)), 10, 0).astype("f")
+    scores, paths, env = scored_both_ways(ELBOW, actions, workers)
+    theirs = [env.evaluate_success([{"env_infos": {"solved": np.array(x)}}]) / 100 for x in paths]
+    assert scores == theirs and set(scores) == {0, 1}
+
+
+def test_a_body_that_falls_through_its_goal_has_not_succeeded():
+    scores, (solved,), _ = scored_both_ways("myoLegStandRandom-v0", -np.ones((150, 1, 80), "f"))
+    assert sum(solved) > 5 and scores == [0]
+
+
+def test_a_success_that_ends_the_episode_scores_in_full(monkeypatch):
+    with make_task("myoChallengeSoccerP1-v0", 1) as task:
+        task.reset([0])
+        monkeypatch.setattr(type(task.simulators()[0]), "_goal_scored_condition", lambda _: True)
+        step = task.step(np.zeros((1, len(task.actions.names)), "f"))
+    assert step.ended[0] and step.score[0] == 1 and task.binary_score
 
 
 def test_an_id_trains_with_settings_for_muscles_and_records_their_names():

@@ -91,9 +91,10 @@ def _described(code: Any) -> str:
     if isinstance(code, partial):
         values = [*code.args, *sum(code.keywords.items(), ())]
     elif code.__name__ == "<lambda>":  # its line of source may hold the budget too
-        outer, own = inspect.getclosurevars(code), code.__code__
-        values = [*own.co_names, *own.co_consts, *(code.__defaults__ or ())]
-        values += [*outer.nonlocals.values(), *outer.globals.values()]
+        values = [*code.__code__.co_names, *code.__code__.co_consts, *(code.__defaults__ or ())]
+        with suppress(ValueError):  # a variable that it uses has no value yet
+            outer = inspect.getclosurevars(code)
+            values += [*outer.nonlocals.values(), *outer.globals.values()]
     else:
         with suppress(OSError, TypeError):  # it was typed at a prompt
             return inspect.getsource(code)

@@ -116,7 +116,7 @@ def play(
     conditions = {name: np.concatenate([x[name] for x in drawn])[: len(seeds)] for name in always}
     starts = dict(zip(task.observations.names, np.vstack(seen)[: len(seeds)].T, strict=False))
     scored = scores if task.scored else None
-    binary = getattr(task, "binary_score", False) or step.score.dtype == bool
+    binary = task.binary_score or step.score.dtype == bool
     return Outcomes(
         returns, lengths, diverged, scored, terminated, last, conditions, starts, binary
     )

@@ -21,7 +21,7 @@ class Narrowed(Task):
         super().__init__()
         self.whole, self.name, self.copies = whole, whole.name, whole.copies
         self.horizon, self.dt, self.scored = whole.horizon, whole.dt, whole.scored
-        self.binary_score = getattr(whole, "binary_score", False)
+        self.binary_score = whole.binary_score
         self.stated_cost = None if hide else whole.stated_cost
         self.columns = visible_columns(whole.observations.names, hide)
         self.observations = Observations.vector([whole.observations.names[i] for i in self.columns])
