@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from etude.bodies.pinball import Pinball
-from etude.bodies.rig import LABEL as RIG
 from etude.core.errors import UsageError
 
 Rules: TypeAlias = Iterable[tuple[object, tuple[str, ...], str]]
@@ -85,7 +84,6 @@ def _pilco(sitting: Any, settings: Any) -> Rules:
         (not settings.plans, ("plan_iterations", "caution"), "plans is 0"),
         (not settings.updates, ("step_size",), "updates is 0"),
         (sitting.discrete, ("vigour",), "the actions are discrete"),
-        (sitting.plan.task.startswith(RIG), ("vigour",), "you choose a rig's first actions"),
         (settings.starts, ("start",), "the function `starts` draws the starts"),
     )
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from threadpoolctl import threadpool_limits
 
@@ -68,7 +68,7 @@ def thread_budget(threads: int | None) -> Iterator[int]:
         with _Scope.lock:
             _Scope.counts.append(count)
             _Scope.undo.enter_context(threadpool_limits(1))
-            if numba := sys.modules.get("numba"):
+            if numba := _running_numba():
                 _Scope.undo.callback(numba.set_num_threads, numba.get_num_threads())
                 numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
         yield count
@@ -78,6 +78,14 @@ def thread_budget(threads: int | None) -> Iterator[int]:
             if not _Scope.counts:
                 _Scope.entered.clear()
                 _Scope.undo.close()
+
+
+def _running_numba() -> Any:
+    """Numba, if its threads have started. Starting them would fix how the process may fork."""
+    with suppress(KeyError, ValueError):
+        sys.modules["numba"].threading_layer()
+        return sys.modules["numba"]
+    return None
 
 
 def hold_during_budget(context: Callable[[int], AbstractContextManager[object]]) -> None:
