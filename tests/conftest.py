@@ -10,6 +10,7 @@ import etude
 # Most tests are tiny runs, whose time goes on compiling. XLA's older emitters do that faster.
 if version("jax").startswith("0.10."):  # later ones refuse the flag
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("PJRT_NPROC", "1")  # most tests use one thread, so JAX need not restart
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from etude.bodies.engine import column_names, mujoco
+from etude.bodies.engine import column_names, control_owners, mujoco
 from etude.core.errors import UsageError
 from etude.core.task import Task
 from etude.numerics.arrays import Array
@@ -57,11 +57,11 @@ def find_motors(task: Task, wanted: str) -> Motors:
     if scene is None or task.dt is None or task.actions.discrete:
         raise refusal("etude cannot see a MuJoCo model behind its actions")
     model = scene.model
-    for i, name in enumerate(column_names(model, "ctrl")):
+    for i, name in zip(control_owners(model), column_names(model, "ctrl"), strict=True):
         if reason := _why_no_motor(model, i):
             raise refusal(f"its actuator {name!r} {reason}")
-    if model.nu != len(task.actions.names):
-        raise refusal(f"it has {len(task.actions.names)} actions for {model.nu} motors")
+    if model.nactuator != len(task.actions.names):
+        raise refusal(f"it has {len(task.actions.names)} actions for {model.nactuator} motors")
     joints = model.actuator_trnid[:, 0]
     hinge, limited = (
         model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE,

@@ -10,12 +10,14 @@ import numpy as np
 
 from etude.api.learners import planned
 from etude.bodies.catalogue import TaskSource, batched_class, make_player, task_name
-from etude.bodies.engine import caught_warnings, column_names
+from etude.bodies.engine import caught_warnings, column_names, mujoco
+from etude.bodies.own.actuators import MOTOR, OTHER
+from etude.bodies.own.controls import HELD
 from etude.bodies.own.design import Design
 from etude.bodies.own.task import rewarded
 from etude.bodies.rig import Rig, is_rig
 from etude.core.curriculum import Curriculum
-from etude.core.errors import few
+from etude.core.errors import UsageError, few
 from etude.core.files import PathLike, require_suffix, write_bytes
 from etude.core.seeds import episode_seeds, generator
 from etude.core.task import Task
@@ -38,6 +40,9 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
     name = task_name(task)
     path = Path("runs", re.sub(r"[^\w.-]+", "-", name) + ".png") if out is None else Path(out)
     require_suffix(path, ".png", ".pdf", ".svg")
+    if out is not None and (not picture or is_rig(task)):
+        cause = "of a rig" if picture else "with picture off"
+        raise UsageError(f"out names the picture, and none is drawn {cause}. Leave it out.")
     if is_rig(task):
         return _columns(Rig(Path(str(task)))) | {"problems": [], "picture": None}
     kind = batched_class(task)
@@ -88,12 +93,19 @@ def _understood(design: Design) -> dict[str, Any]:
         "model": design.model_name,
         "joints": names_of(model, "joint"),
         "sites": [x for x in names_of(model, "site") if x not in MARKERS],
-        "actuators": dict(Counter(body.actuators)),
+        "actuators": dict(
+            Counter(x for i, x in enumerate(body.actuators.kinds) if not body.actuators.rank[i])
+        ),
         "substeps": design.substeps,
         "goal": goal.describe() if goal else None,
         "start": design.describe_start(),
         "notes": list(goal.notes if goal else ()),
     }
+    if design.floor_added:
+        found["notes"].append("The model has no floor, so it is given one.")
+    controls = np.array(column_names(model, "ctrl"))
+    if held := controls[body.action_range[1] == HELD].tolist():
+        found["notes"].append(f"Nothing bounds {few(held)}, so each stays at 0. See [actions].")
     if body.root:
         found["notes"].append(f"{names_of(model, 'body')[body.root]} stands free, and can fall.")
     if goal and goal.space:
@@ -117,12 +129,11 @@ def _of_the_model(design: Design) -> Iterator[str]:
         and (depth := -at_rest.contact.dist.min(initial=0)) > 0.03 * model.stat.extent
     ):
         yield f"It starts {depth:.2g} m deep in a contact. Give `start` a keyframe that is clear."
-    strengths = np.ptp(body.forces(), axis=0)
-    weak = [
-        x
-        for x, y, kind in zip(column_names(model, "ctrl"), strengths, body.actuators, strict=True)
-        if not y and kind == "motor"
-    ]
+    body.data.qvel = 1  # a damper acts only in motion
+    mujoco.mj_fwdVelocity(body.model, body.data)
+    strengths, body.data.qvel = np.ptp(body.forces(), axis=0)[body.actuators.output], 0
+    idle = (strengths == 0) & np.isin(body.actuators.kinds, (MOTOR, OTHER))
+    weak = np.array(column_names(model, "ctrl"))[idle].tolist()
     if weak:
         yield f"The controls of {few(weak)} change no force. Check their gains and force ranges."
     if goal and goal.space:
@@ -136,7 +147,7 @@ def _of_the_model(design: Design) -> Iterator[str]:
             yield f"The actuators cannot hold {share:.0%} of postures. Check their strength."
         if (share := postures.lost.get("collides", 0)) > 0.75:
             yield f"{share:.0%} of postures collide. Check the joints' ranges, and their unit."
-    narrow = body.own & body.hinges & (body.high - body.low < np.radians(7))
+    narrow = body.own & body.hinges & ~body.follows & (body.high - body.low < np.radians(7))
     if names := [body.names[i] for i in np.flatnonzero(narrow)]:
         yield (
             f"{few(names)} can turn by under 7 degrees. If the model's angles are in radians, it "

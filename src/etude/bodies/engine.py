@@ -5,6 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
+from etude.numerics.arrays import Array
+
 try:
     import mujoco
 except (AttributeError, OSError, RuntimeError):
@@ -18,7 +22,16 @@ except (AttributeError, OSError, RuntimeError):
 
 from mujoco.batch import Batch, SimulationError
 
-__all__ = ["BLOW_UPS", "Batch", "SimulationError", "caught_warnings", "column_names", "mujoco"]
+__all__ = [
+    "BLOW_UPS",
+    "Batch",
+    "SimulationError",
+    "actuator_names",
+    "caught_warnings",
+    "column_names",
+    "control_owners",
+    "mujoco",
+]
 
 BLOW_UPS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
 """The warnings after which MuJoCo resets the body or drops its controls, and carries on."""
@@ -26,6 +39,11 @@ BLOW_UPS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWAR
 _JOINT_COLUMNS = {
     "qpos": {"mjJNT_FREE": "x y z qw qx qy qz", "mjJNT_BALL": "qw qx qy qz"},
     "qvel": {"mjJNT_FREE": "x y z rx ry rz", "mjJNT_BALL": "rx ry rz"},
+}
+_ACTUATOR_COUNTS = {
+    "ctrl": "actuator_ctrlnum",
+    "act": "actuator_actnum",
+    "actuator_force": "actuator_outnum",
 }
 
 
@@ -55,8 +73,23 @@ def caught_warnings() -> Iterator[list[str]]:
         mujoco.set_mju_user_warning(earlier)
 
 
+def control_owners(model: mujoco.MjModel) -> Array:
+    """The actuator that each control belongs to. An actuator may have several, or none."""
+    return np.arange(model.nactuator).repeat(model.actuator_ctrlnum)
+
+
+def actuator_names(model: mujoco.MjModel) -> list[str]:
+    """An actuator without a name takes that of its joint, or else one like actuator3."""
+    names = []
+    for i in range(model.nactuator):
+        on_joint = model.actuator_trntype[i] == mujoco.mjtTrn.mjTRN_JOINT
+        joint = model.joint(model.actuator_trnid[i, 0]).name if on_joint else ""
+        names.append(model.actuator(i).name or joint or f"actuator{i}")
+    return names
+
+
 def column_names(model: mujoco.MjModel, field: str) -> list[str]:
-    """A name for each entry of `qpos`, `qvel`, `ctrl` or `act`."""
+    """A name for each entry of `qpos`, `qvel`, `ctrl`, `act` or `actuator_force`."""
     names: list[str] = []
     if field in _JOINT_COLUMNS:
         for i in range(model.njnt):
@@ -66,9 +99,9 @@ def column_names(model: mujoco.MjModel, field: str) -> list[str]:
             axes = _JOINT_COLUMNS[field].get(kind)
             names += [f"{name}.{axis}" for axis in axes.split()] if axes else [name]
         return names
-    for i in range(model.nu):
-        on_joint = model.actuator_trntype[i] == mujoco.mjtTrn.mjTRN_JOINT
-        joint = model.joint(model.actuator_trnid[i, 0]).name if on_joint else ""
-        count = model.actuator_actnum[i] if field == "act" else 1
-        names += [model.actuator(i).name or joint or f"actuator{i}"] * count
+    counts = getattr(model, _ACTUATOR_COUNTS[field])
+    for i, (name, count) in enumerate(zip(actuator_names(model), counts, strict=True)):
+        for k in range(count):
+            part = mujoco.mj_actuatorInputName(model, i, k) if field == "ctrl" else None
+            names.append(f"{name}.{part or k}" if count > 1 else name)
     return names

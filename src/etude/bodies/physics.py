@@ -8,7 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from etude.bodies.batched import BatchedTask
-from etude.bodies.engine import BLOW_UPS, Batch, SimulationError, column_names, mujoco
+from etude.bodies.engine import BLOW_UPS, SimulationError, column_names, mujoco
+from etude.bodies.fields import CompleteBatch
 from etude.core.spaces import Actions
 from etude.core.task import Scene, Signal
 from etude.numerics.arrays import Array
@@ -44,7 +45,7 @@ class MujocoTask(BatchedTask):
         self.actions = Actions.vector(column_names(model, "ctrl"), *self.action_range())
         super().__init__(copies, threads)
         self.dt: float = model.opt.timestep * self.substeps
-        self.batch = Batch(model, copies, min(threads, copies), self.persistent)
+        self.batch = CompleteBatch(model, copies, min(threads, copies), self.persistent)
         self.qpos, self.qvel, self.ctrl = (self.batch.bind(x) for x in ("qpos", "qvel", "ctrl"))
         self.state["physics"] = self.batch.state
         self.practising = False
@@ -129,7 +130,6 @@ class MujocoTask(BatchedTask):
 
     def signals(self, action: Array) -> dict[str, Signal]:
         self.ctrl[:] = self.controls(action)
-        self.batch.bind("actuator_force")
         self.batch.forward()
         return body_signals(self.model, self.batch.bind)
 
@@ -143,7 +143,7 @@ def body_signals(model: mujoco.MjModel, field: Callable[[str], Array]) -> dict[s
     signals = {
         "position": Signal(column_names(model, "qpos"), field("qpos").copy()),
         "velocity": Signal(column_names(model, "qvel"), field("qvel").copy()),
-        "force": Signal(actuators, field("actuator_force").copy()),
+        "force": Signal(column_names(model, "actuator_force"), field("actuator_force").copy()),
     }
     if model.na:
         signals["excitation"] = Signal(actuators, field("ctrl").copy())

@@ -11,7 +11,7 @@ from probes import SHARED, broken_and_resumed, command, contents, needs_shared, 
 
 import etude
 from etude import UsageError
-from etude.bodies.own.design import design_in, design_of
+from etude.bodies.own.loading import design_in, design_of
 
 VARY = """
 [vary.mass]
@@ -45,7 +45,7 @@ add = 0.25
         ({"top": "steps = 5"}, "--config"),
         ({"top": "rate = 60"}, "50 or 66.67 or 100"),
         ({"top": 'start = "home"'}, "Choose from: random, default"),
-        ({"top": "format = 2"}, "Upgrade"),
+        ({"top": "format = 9"}, "Upgrade"),
         ({"top": "actions = { elbow = [-9, 9] }"}, "beyond its ctrlrange"),
         ({"model": arm('<motor joint="elbow"/>')}, r"bounds the controls of elbow.*\[actions\]"),
         ({"model": arm("")}, "no actuators"),
@@ -156,7 +156,7 @@ def test_a_run_and_its_policy_outlive_their_files():
 )
 def test_includes_and_meshes_travel_with_a_model(package, file, monkeypatch):
     design = design_of(Path(find_spec(package).origin).parent / file)
-    monkeypatch.setattr("etude.bodies.own.design._known", [])
+    monkeypatch.setattr("etude.bodies.own.loading._known", [])
     again = design_in(design.archive, "it")
     assert again is not design and again.files == design.files
     np.testing.assert_array_equal(again.model.mesh_vert, design.model.mesh_vert)
@@ -258,7 +258,7 @@ def test_a_model_is_stored_whole_however_it_names_its_meshes(compiler, file, mon
     Path("robot/arm.xml").write_text(arm(more=more.format(here=Path("robot").absolute())))
     design = design_of(Path("robot/arm.xml"))
     shutil.rmtree("robot")
-    monkeypatch.setattr("etude.bodies.own.design._known", [])
+    monkeypatch.setattr("etude.bodies.own.loading._known", [])
     assert design_in(design.archive, "it").model.nmeshvert == 4
     assert not any(str(Path.cwd()).encode() in x for x in design.files.values())
 
@@ -321,3 +321,19 @@ def test_a_study_reuses_a_task_files_runs_until_its_model_changes():
     assert done(written()) == done(other := written(name="other"), "task.toml") == 1
     written(model=arm(elbow='range="0 90"'))
     assert done(other, "task.toml") == 0
+
+
+def test_a_subclass_with_its_own_reward_can_be_shaped_by_the_miss():
+    class Flat(etude.ModelTask):
+        file = written()
+
+        def reward(self, action):
+            return np.zeros(self.copies)
+
+    assert train(Flat, steps=64, shaping={"miss": -1}).result["steps"] == 64
+
+
+@pytest.mark.parametrize("name", ["arm.mjcf", "ARM.XML", "arm"])
+def test_a_model_is_known_by_its_content(name):
+    Path(name).write_text(arm())
+    assert etude.check(Path(name), picture=False)["sites"] == ["tip"]

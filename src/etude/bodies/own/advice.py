@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from etude.bodies.engine import mujoco
-from etude.bodies.own.body import joint_of
+from etude.bodies.own.actuators import EXTRA_INPUT, MOTOR, MUSCLE, POSITION_SERVO
 from etude.bodies.own.design import Design
 
 _SECONDS = 170.0
@@ -18,13 +18,13 @@ _SAC = {"envs": 16, "updates": 0.125, "hidden": (128, 128), "target_sd": 0.05}
 def recommended_for(design: Design) -> dict[str, Any]:
     """PPO is the quicker, but where actuators lag or only pull, SAC ends the more precise."""
     body, goal, kind = design.body, design.goal, design.keys.kind
-    joints, muscles = int((goal.dofs if goal else body.own).sum()), "muscle" in body.actuators
+    joints, muscles = int((goal.dofs if goal else body.own).sum()), MUSCLE in body.actuators.kinds
     wanted = 300_000 * joints * (2 if muscles or kind == "velocity" else 1)
     ppo = {"steps": _budget(design, "ppo", wanted, 400_000), "envs": 64, "learning_rate": 2e-3}
     sac = _SAC | {"steps": _budget(design, "sac", 100_000 * joints, 100_000)}
     direct = all(
-        x in ("motor", "position servo") and joint_of(design.model, i) is not None
-        for i, x in enumerate(body.actuators)
+        x in (MOTOR, POSITION_SERVO, EXTRA_INPUT) and body.actuators.joint[i] >= 0
+        for i, x in enumerate(body.actuators.kinds)
         if goal and body.drives[i, goal.dofs].any()
     )
     if roaming := bool(body.root) or kind in ("velocity", None):  # what counts lies further ahead

@@ -1,67 +1,135 @@
 """Design: all that a task file and its model come to. It is worked out once for all copies."""
 
 import json
-from collections import deque
-from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import tomli_w
-
-from etude.bodies.engine import caught_warnings
+from etude.bodies.engine import mujoco
 from etude.bodies.own import goals, packing
 from etude.bodies.own.body import Body
-from etude.bodies.own.keys import Keys, TopKeys, read_keys, within
-from etude.bodies.own.models import load_model, matching, model_files, names_of
+from etude.bodies.own.ground import add_floor
+from etude.bodies.own.keys import Keys, TopKeys, within
+from etude.bodies.own.models import matching, names_of
 from etude.bodies.own.postures import find_postures
+from etude.bodies.own.stance import stance_of
 from etude.bodies.own.tracking import Track
-from etude.bodies.own.variation import Variation
+from etude.bodies.own.variation import Variation, make_room
+from etude.bodies.own.velocity import Spin, Travel, Velocity
 from etude.bodies.views import view_of
-from etude.core.errors import UsageError, prefixed
-from etude.core.files import VERSIONS, check_version, read_toml, reading, require_file
-from etude.core.settings import checked, spelled
+from etude.core.errors import UsageError
+from etude.core.files import VERSIONS
 from etude.core.task import View
 from etude.numerics.arrays import Array
 
-MAX_HORIZON, _TIMING = 100_000, "timing.json"
-_known: deque["Design"] = deque(maxlen=4)
+MAX_HORIZON, TIMING = 100_000, "timing.json"
+
+
+class Stored(NamedTuple):
+    """What a run keeps beside a task's files, so that the task stays as its policy knew it."""
+
+    format: int
+    """In format 1 the model, its control ranges and [vary] are taken as written, a body starts one
+    way round, and a motion's tolerance ignores its size."""
+    substeps: int
+    horizon: int
 
 
 class Design:
     def __init__(
-        self, keys: Keys, model: Any, motion: Path | None, files: packing.Files, timing: Any = None
+        self,
+        keys: Keys,
+        spec: mujoco.MjSpec,
+        model: mujoco.MjModel,
+        motion: Path | None,
+        files: packing.Files,
+        stored: Stored | None = None,
     ) -> None:
-        """`timing` is that of a stored task, which must stay as its policy knew it."""
-        self.keys, self.model, self.files, top = keys, model, files, keys.top
+        """`model` is compiled from `spec`, whose files must be in place."""
+        self.keys, self.files, self.stored, top = keys, files, stored, keys.top
         self.model_name = Path(top.model.replace("\\", "/")).name
-        self.body = body = Body(self.model, top.actions, top.start)
-        if not body.root and (top.fall_height is not None or top.fall_tilt != TopKeys().fall_tilt):
-            raise UsageError(
-                "the body is fixed, so it cannot fall. Remove fall_tilt and fall_height."
-            )
+        self.literal = stored is not None and stored.format == 1
+        self.model, self.body = model, Body(model, top.actions, top.start)
+        self.floor_added = False
+        if not self.literal:
+            self._complete(spec)
+        body = self.body
+        self.stance = stance_of(body, top)
+        self._check_falling()
         with within("goal"):
-            self.goal = _goal(body, keys, motion)
+            self.goal = self._goal(motion)
         self.variations = []
         for name, table in keys.vary.items():
             with within(f"vary.{name}"):
-                self.variations.append(Variation(self.model, name, table))
+                self.variations.append(Variation(self.model, body, name, table, self.literal))
         self.declared = dict(self.goal.declared if self.goal else {})
         for variation in self.variations:
             if variation.declared.keys() & self.declared.keys():
                 raise UsageError(f"the goal has a {variation.name}. Call that [vary] another name.")
             self.declared |= variation.declared
         self.sensors = matching(names_of(self.model, "sensor"), top.sensors, "sensor")
-        resolved: tuple[int, int] = timing or self._timing()
-        self.substeps, self.horizon = resolved
+        self.resolved = stored or Stored(VERSIONS["timing"], *self._timing())
+        _, self.substeps, self.horizon = self.resolved
         self.dt = self.substeps * self.model.opt.timestep
         self.starts = self._starts()
+        self.effective: set[type | None] = set()
+        """The subclasses in which every variation is known to act; None for the task file's own."""
+
+    def _complete(self, spec: mujoco.MjSpec) -> None:
+        """Add what the task needs and the model lacks: a floor, contact pairs, delay buffers."""
+        top, given = self.keys.top, self.model
+        if self.model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_ACTUATION:
+            raise UsageError(
+                'the model has actuation="disable", so nothing can move it. Remove that.'
+            )
+        if top.floor and add_floor(spec, self.body):
+            self.model, self.floor_added = spec.compile(), True
+        for name, table in self.keys.vary.items():
+            later = [x.parameters.get(f"{name}_max", 0) for x in top.curriculum]
+            with within(f"vary.{name}"):
+                if make_room(spec, self.model, table, later):
+                    self.model = spec.compile()
+        if self.model is not given:
+            self.body = Body(self.model, top.actions, top.start)
+
+    def _check_falling(self) -> None:
+        top, body = self.keys.top, self.body
+        tilts = top.fall_tilt != TopKeys().fall_tilt
+        if not body.root and (tilts or top.fall_height is not None or not top.floor):
+            raise UsageError(
+                "the body is fixed, so it cannot fall. Remove fall_tilt, fall_height and floor."
+            )
+        if tilts and not body.gravity.any() and not self.stored:
+            raise UsageError("the model has no gravity, so no tilt is a fall. Remove fall_tilt.")
+
+    def _goal(self, motion: Path | None) -> goals.Goal | None:
+        body, kind, keys = self.body, self.keys.kind, self.keys.goal
+        if motion:
+            return Track(body, keys, motion, self.literal)
+        if kind == "velocity":
+            return (
+                Spin(body, keys)
+                if keys.joint
+                else Travel(body, keys, self.stance, not self.literal)
+            )
+        if kind == "pose":
+            return goals.pose(body, keys, self.literal)
+        return goals.reach(body, keys) if kind else None
+
+    @property
+    def walks(self) -> bool:
+        """Whether the goal is to travel on its feet."""
+        return isinstance(self.goal, Travel) and bool(self.goal.stance) and not self.literal
+
+    @cached_property
+    def useful_range(self) -> Array:
+        """The part of each control's range in which its force responds, of shape (2, controls)."""
+        declared = self.body.action_range
+        return declared if self.literal else self.body.actuators.useful_range(declared)
 
     def _timing(self) -> tuple[int, int]:
         top, timestep = self.keys.top, self.model.opt.timestep
-        step, seconds = self.goal.timing if self.goal else goals.Velocity.timing
+        step, seconds = self.goal.timing if self.goal else Velocity.timing
         substeps = max(1, round((1 / top.rate if top.rate else step) / timestep))
         if top.rate and abs(substeps * timestep * top.rate - 1) > 0.01:
             near = sorted(
@@ -94,107 +162,31 @@ class Design:
             return "at rest, in a random posture"
         if self.keys.kind == "track" and self.keys.top.start is None:
             return "on the motion"
+        facing = ", facing any way" * (isinstance(self.goal, Travel) and self.goal.any_heading)
         if (key := self.body.keyframe) is not None:
-            return f"near the keyframe {names_of(self.model, 'key')[key]}"
-        return "near the model's own posture"
+            return f"near the keyframe {names_of(self.model, 'key')[key]}{facing}"
+        return f"near the model's own posture{facing}"
 
     @cached_property
     def view(self) -> View:
         """Of the mechanism, and all that it can reach."""
-        body, model, space = self.body, self.model, self.goal.space if self.goal else None
+        body, space = self.body, self.goal.space if self.goal else None
         postures = space.postures.qpos[:100] if space and not body.root else [body.rest]
-        parts = np.isin(model.body_treeid, model.dof_treeid[body.moved])
-        return view_of(model, postures, parts, body.root)
+        return view_of(self.model, postures, body.parts, body.root)
 
     @cached_property
     def archive(self) -> bytes:
-        timing = json.dumps([self.substeps, self.horizon]).encode()
-        return packing.zipped(self.files | {_TIMING: timing})
+        """A zip from which `design_in` rebuilds it."""
+        return packing.zipped(self.files | {TIMING: json.dumps(self.resolved._asdict()).encode()})
 
     def has_files_of(self, archive: bytes, origin: str) -> bool:
         stored = packing.unzipped(archive, origin)
-        return self.files == {name: x for name, x in stored.items() if name != _TIMING}
+        return self.files == {name: x for name, x in stored.items() if name != TIMING}
 
 
-def _goal(body: Body, keys: Keys, motion: Path | None) -> goals.Goal | None:
-    if motion:
-        return Track(body, keys.goal, motion)
-    kinds: dict[Any, Any] = {"reach": goals.reach, "pose": goals.pose, "velocity": goals.Velocity}
-    return kinds[keys.kind](body, keys.goal) if keys.kind else None
+def __getattr__(name: str) -> Any:
+    if name not in ("design_of", "design_in"):
+        raise AttributeError(name)
+    import importlib
 
-
-def design_of(path: Path) -> Design:
-    """From a task file; or from a model alone, which has no goal."""
-    alone = path.suffix.lower() != ".toml"
-    table = {"model": path.name} if alone else read_toml(path, "task")
-    with prefixed(f"{path}:"), caught_warnings():
-        return _design(table, path)
-
-
-def _design(table: Mapping[str, Any], path: Path) -> Design:
-    """The model is compiled from its packed files, so what is stored is what was trained on."""
-    table = spelled(table)
-    check_version(path, "task", table.get("format", 1))
-    keys, motion, more = read_keys(table), None, {}
-    if keys.kind == "track":
-        if not keys.goal.file:
-            raise UsageError('in [goal], there must be a line such as file = "motion.csv".')
-        require_file(motion := _named(path, keys.goal.file), "motion")
-        packing.require_room([motion])
-        more = {f"motion/{motion.name}": motion.read_bytes()}
-        table["goal"] = spelled(table["goal"]) | {"file": next(iter(more))}
-    parts = model_files(original := _named(path, keys.top.model))
-    for above in range(4):  # a path may lead out of the model's folder, and back in
-        files = packing.packed(parts, above)
-        table |= {"format": VERSIONS["task"], "model": next(iter(files))}
-        files = {"task.toml": tomli_w.dumps(table).encode()} | files | more
-        if known := _remembered(files):
-            return known
-        model = None
-        with suppress(UsageError), packing.laid_out(files) as folder:
-            model = _compiled(folder, table["model"], keys)
-        if model:
-            return _remember(Design(keys, model, motion, files))
-        if not above:
-            load_model(original, bool(keys.vary))  # it explains any fault of the model's own
-    raise UsageError(
-        f"{original} names files in a way that etude cannot copy into a run. Name them by paths "
-        "from the model's own folder."
-    )
-
-
-def _compiled(folder: Path, model: str, keys: Keys) -> Any:
-    if not all(x.is_relative_to(folder) for x in model_files(folder / model)):
-        raise UsageError("the stored model names files that are not stored with it.")
-    return load_model(folder / model, bool(keys.vary))
-
-
-def _named(path: Path, name: str) -> Path:
-    return path.parent / Path(name.replace("\\", "/")).expanduser()
-
-
-def _remembered(files: packing.Files) -> Design | None:
-    return next((x for x in _known if x.files == files), None)
-
-
-def _remember(design: Design) -> Design:
-    _known.append(design)
-    return design
-
-
-def design_in(archive: bytes, origin: str) -> Design:
-    """From `Design.archive`."""
-    files = packing.unzipped(archive, origin)
-    with reading(Path(origin), "task"):
-        substeps, horizon = (
-            checked("timing", x, int, 1, 10**6) for x in json.loads(files.pop(_TIMING))
-        )
-    if (known := _remembered(files)) and (known.substeps, known.horizon) == (substeps, horizon):
-        return known
-    with packing.laid_out(files) as folder, caught_warnings():
-        table = read_toml(folder / "task.toml", "task")
-        check_version(Path(origin), "task", table.get("format"))
-        keys = read_keys(table)
-        motion = folder / "motion" / Path(keys.goal.file).name if keys.kind == "track" else None
-        model = _compiled(folder, keys.top.model, keys)
-        return _remember(Design(keys, model, motion, files, (substeps, horizon)))
+    return getattr(importlib.import_module("etude.bodies.own.loading"), name)

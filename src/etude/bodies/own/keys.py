@@ -9,6 +9,11 @@ from etude.core.errors import UsageError, prefixed, unknown
 from etude.core.settings import CurriculumStage, Settings, checked, setting, spelled
 
 _TOLERANCE = "Success is within this share of the diameter of all that can be reached."
+_POSE_TOLERANCE = "Success is within this share of each joint's range, as a root mean square."
+_TRACK_TOLERANCE = (
+    "As for a pose, or with a site as for reach; 0.03 or less for a small motion, if unset."
+)
+_FALL_HEIGHT = "It has fallen if its root is below this; if unset, when more than its feet touch."
 _OFFSET = "From there to the point that counts, in its own frame."
 
 
@@ -25,7 +30,7 @@ class PoseKeys(Settings):
     pose: dict[str, float] = setting({}, "One pose to hold, by joint; a random one, if unset.")  # noqa: RUF009
     keyframe: str | None = setting(None, "Or a keyframe's pose.")
     degrees: bool = setting(False, "The pose's angles are in degrees.")
-    tolerance: float = setting(0.03, _TOLERANCE, 0, 1, strict=True)
+    tolerance: float = setting(0.03, _POSE_TOLERANCE, 0, 1, strict=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,9 @@ class VelocityKeys(Settings):
     speed: tuple[float, ...] = setting((), "In m/s or rad/s; or [LOW, HIGH], to draw it.")
     body: str | None = setting(None, "What moves; the free-standing body's root, if unset.")
     direction: tuple[float, ...] = setting((1, 0, 0), "In which it moves, in the world's frame.")
+    any_heading: bool | None = setting(
+        None, "Episodes start facing any way; if unset, whenever the body can turn."
+    )
     joint: str | None = setting(None, "Or a joint that turns.")
     tolerance: float = setting(0.1, "Success is within this share of the top speed.", 0, 1, True)
 
@@ -45,8 +53,8 @@ class TrackKeys(Settings):
     rate: float | None = setting(
         None, "Its rows a second, if no column has the time.", 0, 1e6, True
     )
-    degrees: bool = setting(False, "Its angles are in degrees.")
-    tolerance: float = setting(0.03, _TOLERANCE, 0, 1, strict=True)
+    degrees: bool | None = setting(None, "The table's angles are in degrees; as it says, if unset.")
+    tolerance: float | None = setting(None, _TRACK_TOLERANCE, 0, 1, strict=True)
 
 
 GOALS: dict[str, type[Settings]] = {
@@ -91,7 +99,8 @@ class TopKeys(Settings):
     fall_tilt: float = setting(
         60.0, "A free-standing body has fallen beyond these degrees.", 0, 180
     )
-    fall_height: float | None = setting(None, "Or if its root is below this.")
+    fall_height: float | None = setting(None, _FALL_HEIGHT)
+    floor: bool = setting(True, "Give a floor to a free-standing body that would fall for ever.")
     actions: dict[str, tuple[float, ...]] = setting({}, "Ranges, in place of the model's.")  # noqa: RUF009
     curriculum: tuple[CurriculumStage, ...] = setting(
         (), "Stages of training, as in a config file."

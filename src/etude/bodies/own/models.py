@@ -17,7 +17,7 @@ from etude.numerics.arrays import Array
 
 MARKERS = {"etude.point": (0.15, 0.35, 0.9, 1), "etude.target": (0.1, 0.7, 0.3, 0.6)}
 """Sites that are added to every model, to show a goal in pictures, and their colours."""
-_COUNTS = {"joint": "njnt", "actuator": "nu", "key": "nkey", "equality": "neq"}
+_COUNTS = {"joint": "njnt", "key": "nkey", "equality": "neq"}
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def model_files(path: Path) -> list[Path]:
     """The model's own file, and all that it includes or names."""
     require_file(path, "model")
     with _explained(path):
-        mujoco.MjSpec.from_file(str(path.absolute()))
+        _spec_of(path)
         named = [
             path.absolute(),
             *sorted(map(Path, mujoco.mju_getXMLDependencies(str(path.absolute())))),
@@ -48,9 +48,18 @@ def model_files(path: Path) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.normpath(x)) for x in found if x))
 
 
-def load_model(path: Path, varied: bool) -> mujoco.MjModel:
+def _spec_of(path: Path) -> mujoco.MjSpec:
+    """MuJoCo goes by a file's suffix, so any other is offered to it under a name ending in .xml."""
+    if path.suffix in (".xml", ".urdf"):
+        return mujoco.MjSpec.from_file(str(path.absolute()))
+    alias = f"{path.absolute()}.xml"
+    return mujoco.MjSpec.from_file(alias, {alias: path.read_bytes()})
+
+
+def load_model(path: Path, varied: bool) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+    """The model with etude's markers and lights, and the spec that it was compiled from."""
     with _explained(path):
-        spec = mujoco.MjSpec.from_file(str(path.absolute()))
+        spec = _spec_of(path)
         for body in spec.bodies[1:] if varied else ():  # or its inertia could not be moved
             body.simple = False
         spec.compiler.fusestatic = False
@@ -60,9 +69,7 @@ def load_model(path: Path, varied: bool) -> mujoco.MjModel:
         model = spec.compile()
     if not model.nu:
         raise UsageError(f"{path} has no actuators, so nothing can move it. Add an <actuator>.")
-    if getattr(model, "nactuator", model.nu) != model.nu:
-        raise UsageError(f"{path} has actuators with several controls, or none. Give each one.")
-    return model
+    return spec, model
 
 
 def _light(spec: mujoco.MjSpec) -> None:
@@ -79,7 +86,7 @@ def _length_ranges(path: Path) -> str:
     """MuJoCo finds a muscle's by pulling on it, which can fail. The joints' limits also tell."""
     remedy = "Give each muscle a lengthrange."
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        spec = _spec_of(path)
         for actuator in spec.actuators:
             actuator.lengthrange = [0, 1]
         data, lengths = mujoco.MjData(model := spec.compile()), []

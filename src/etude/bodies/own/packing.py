@@ -29,7 +29,7 @@ def packed(parts: Sequence[Path], above: int = 0) -> Files:
     for part in parts:
         with reading(part, "model", "a MuJoCo"):
             content = part.read_bytes()
-        if part.suffix.lower() == ".xml":
+        if part == parts[0] or part.suffix.lower() in (".xml", ".mjcf"):
             for quote in (b'"', b"'"):
                 start = b"=" + quote + os.fsencode(root).rstrip(b"/")
                 content = content.replace(start + quote, start + b"/" + quote)

@@ -27,6 +27,8 @@ class Space(ABC):
     names: list[str]
     """Of the observations that `observe` gives."""
     tolerance: Array
+    share: float
+    """Of the whole space's size, that the tolerance is."""
 
     @cached_property
     def postures(self) -> Postures:
@@ -50,6 +52,9 @@ class Space(ABC):
     @abstractmethod
     def describe(self) -> str: ...
 
+    def tighten(self, factor: float) -> None:
+        self.share, self.tolerance = factor * self.share, factor * self.tolerance
+
     def miss(self, task: "ModelTask", target: Array) -> Array:
         return np.linalg.norm(self.error(task, target), axis=1)
 
@@ -65,9 +70,7 @@ class PointSpace(Space):
                 "an offset from it."
             )
         self.share, self.tolerance = tolerance, tolerance * self.diameter
-        self.spans = np.minimum(body.high - body.low, np.where(body.kind == HINGE, 2, np.inf))[
-            self.dofs
-        ]
+        self.spans = body.stride(self.dofs)
         blocks = ("point", "point_velocity", "target", "error", "heading")
         self.names = [f"{block}.{axis}" for block in blocks for axis in "xyz"]
         self.names += [f"toward.{body.names[i]}" for i in np.flatnonzero(self.dofs)]
@@ -97,7 +100,7 @@ class PointSpace(Space):
         return [place, velocity, target, target - place, heading, (scaled @ force)[..., 0]]
 
     def describe(self) -> str:
-        share = f"{self.share:.0%} of the {self.diameter:.3g} m that it can span"
+        share = f"{100 * self.share:.2g}% of the {self.diameter:.3g} m that it can span"
         return f"the {self.point.name} within {self.tolerance:.3g} m ({share})"
 
 
@@ -122,19 +125,38 @@ class JointSpace(Space):
     def place_of(self, qpos: Array) -> Array:
         return qpos[:, self.addresses]
 
-    def checked(self, rows: Array, degrees: bool, origin: str) -> Array:
-        """A user's rows of positions, in radians, if the joints can stand so."""
+    def checked(self, rows: Array, unit: Array, origin: str) -> Array:
+        """A user's rows of positions times each joint's `unit`, if the joints can stand so."""
         hinges = self.body.kind[self.joints] == HINGE
-        unit = np.where(hinges & degrees, np.pi / 180, 1)
         low, high = self.body.low[self.joints], self.body.high[self.joints]
         beyond = (np.abs(2 * rows * unit - low - high) > 1.1 * (high - low)) & ~self.turns
         for row, k in np.argwhere(beyond)[:1]:
-            remedy = " If its angles are in degrees, add degrees = true." * (not degrees)
+            remedy = " If its angles are in degrees, add degrees = true." * bool(
+                hinges[k] and unit[k] == 1
+            )
             raise UsageError(
                 f"{origin} has {self.labels[k]} at {rows[row, k]:g}, and that joint's range is "
-                f"{low[k] / unit[k]:.4g} to {high[k] / unit[k]:.4g}.{remedy * bool(hinges[k])}"
+                f"{low[k] / unit[k]:.4g} to {high[k] / unit[k]:.4g}.{remedy}"
             )
         return rows * unit
+
+    def require_consistent(self, rows: Array, origin: str, tolerances: float) -> None:
+        """Refuse positions that equality constraints keep the joints so many tolerances from."""
+        body = self.body
+        give = 1e3 * self.tolerance.max() * body.moved
+        give[self.joints] = self.tolerance
+        for row in rows if body.model.neq else ():
+            qpos = body.rest.copy()
+            qpos[self.addresses] = row
+            nearest = body.consistent(qpos, give)
+            gaps = (nearest[self.addresses] - row) / self.tolerance
+            if np.linalg.norm(gaps) > tolerances:
+                k = np.abs(gaps).argmax()
+                raise UsageError(
+                    f"{origin} breaks an equality constraint of the model: it has {self.labels[k]} "
+                    f"at {row[k]:.4g}, and the nearest posture that is possible has "
+                    f"{nearest[self.addresses[k]]:.4g}. Leave out the joints that follow others."
+                )
 
     def error(self, task: "ModelTask", target: Array) -> Array:
         return wrapped(np, target - task.qpos[:, self.addresses], self.turns) / self.tolerance
@@ -145,7 +167,7 @@ class JointSpace(Space):
 
     def describe(self) -> str:
         joints = ", ".join(self.labels)
-        return f"{joints} within {self.share:.0%} of their ranges (root mean square)"
+        return f"{joints} within {100 * self.share:.2g}% of their ranges (root mean square)"
 
 
 def _levelled(error: Array) -> Array:

@@ -9,18 +9,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from etude.bodies.engine import mujoco
+from etude.bodies.own import effects
+from etude.bodies.own.actuators import MOTOR, MUSCLE
 from etude.bodies.own.advice import recommended_for
-from etude.bodies.own.design import Design, design_of
+from etude.bodies.own.design import Design
 from etude.bodies.own.drive import drive_for
+from etude.bodies.own.histories import Histories
+from etude.bodies.own.loading import design_in, design_of
 from etude.bodies.own.models import MARKERS
 from etude.bodies.own.senses import Senses
 from etude.bodies.own.spaces import PointSpace
-from etude.bodies.own.variation import vary
+from etude.bodies.own.variation import vary_model, vary_starts
+from etude.bodies.own.velocity import Travel
 from etude.bodies.physics import MujocoTask
 from etude.core.errors import UsageError
 from etude.core.spaces import Observations
 from etude.core.stages import Stage
-from etude.core.task import Scene, Signal
+from etude.core.task import Features, Scene, Signal, Step
 from etude.numerics.arrays import Array
 
 _STIR = 0.01
@@ -47,7 +52,8 @@ class ModelTask(MujocoTask):
             cls.design = design_of(beside if beside.exists() else Path(cls.file))
         if "design" in vars(cls):
             design, own = cls.design, vars(cls)
-            cls.substeps, cls.horizon = design.substeps, own.get("horizon", design.horizon)
+            cls.substeps = own.get("substeps", design.substeps)
+            cls.horizon = own.get("horizon", design.horizon)
             cls.declared = design.declared | dict(cls.declared)
             cls.recommended = recommended_for(design) | dict(own.get("recommended", {}))
             cls.declared_terms = (
@@ -68,19 +74,31 @@ class ModelTask(MujocoTask):
         self.goal, self.body, self.name = design.goal, design.body, type(self).__name__
         if design.sensors or not self.definition:  # a subclass may read any of them
             self.refresh_stage = design.model.sensor_needstage.max(initial=2)
-        self.persistent = bool(design.model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
         super().__init__(copies, threads)
         self.act = self.batch.bind("act")
         self.target = self.state["target"] = np.zeros((copies, self.goal.size if self.goal else 0))
         self.tally = self.state["tally"] = np.zeros((copies, 3))
-        self.draws = {x: np.zeros((copies, len(x.parts))) for x in design.variations}
+        self.gait = np.zeros((copies, self.goal.gait_size if self.goal else 0))
+        if self.gait.size and not design.literal:
+            self.state["gait"] = self.gait
+        self.stride = np.ones((copies, max(self.gait.shape[1] - 3, 0)))
+        self.draws = {x: np.zeros((copies, x.count)) for x in design.variations}
         self.state |= {f"drawn.{x.name}": rows for x, rows in self.draws.items()}
         self.drawn = tuple(f"drawn.{x.name}" for x in self.draws)
-        last = self.model.actuator_actadr + self.model.actuator_actnum - 1
-        kinds = enumerate(self.body.actuators)
-        self._servos = [(i, last[i]) for i, x in kinds if x == "position servo" and last[i] >= 0]
-        self._lengths = self.batch.bind("actuator_length")
-        self.senses = Senses(self)
+        self._histories, self.senses = Histories(self.body, self.batch), Senses(self)
+        if self.draws and not design.stored:
+            self._require_effects()
+
+    def _require_effects(self) -> None:
+        """Once for each class. The mark is set first, since the test makes tasks of that class."""
+        kind, known = type(self), self.design.effective
+        if (key := None if self.definition else kind) not in known:
+            known.add(key)
+            try:
+                effects.require_effects(kind(effects.COPIES, 1), kind(effects.COPIES, 1))
+            except BaseException:
+                known.remove(key)
+                raise
 
     def load_model(self) -> mujoco.MjModel:
         return self.design.model
@@ -91,13 +109,13 @@ class ModelTask(MujocoTask):
 
     @cached_property
     def observations(self) -> Observations:  # type: ignore[override]
-        """A batch keeps a field up to date only once it has been asked for, so ask for all now."""
+        """Their names, found by calling each of a subclass's methods once."""
         rng, kept = np.random.default_rng(0), {name: x.copy() for name, x in self.state.items()}
         for array in (self.qpos, self.qvel, self.act, self.target, self.tally):
             array += rng.uniform(0.01, 0.02, array.shape)  # so that no two blocks are alike
         with np.errstate(all="ignore"):
-            self._rehearse()
             self.batch.forward()
+            self._rehearse()
             names = self.senses.names_of(self.observe())
         for name, array in self.state.items():
             array[...] = kept[name]
@@ -124,7 +142,16 @@ class ModelTask(MujocoTask):
 
     @cached_property
     def drive(self) -> Stage | None:  # type: ignore[override]
-        return drive_for(self.body, self.observations.names, self.dt)
+        return drive_for(self.design, self.observations.names)
+
+    @cached_property
+    def features(self) -> Features | None:  # type: ignore[override]
+        if not (
+            isinstance(self.goal, Travel) and self.design.walks and (heading := self.goal.heading)
+        ):
+            return None
+        own = self.names("qpos")[heading.quaternion], self.names("qvel")[heading.dof]
+        return heading.features(self.observations.names, own)
 
     def reset(self, seeds: Sequence[int]) -> Array:
         _ = self.observations
@@ -134,23 +161,28 @@ class ModelTask(MujocoTask):
         for variation, rows in self.draws.items():
             rows[copies] = [variation.draw(self.generators[i], self.parameters) for i in copies]
         if self.draws:
-            vary(self.batch, self.draws, copies)
+            vary_model(self.batch, self.draws, copies)
         self.tally[copies] = 0
         if goal := self.goal:
             for copy in copies:
                 self.target[copy] = goal.draw(self, self.generators[copy])
-        super().begin(copies)
-        self._aim_servos(copies)
+        self.batch.reset(copies, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        for copy in copies:
+            self.start(copy, self.generators[copy])
+        if self.draws:
+            vary_starts(self.batch, self.draws, copies)
+        self.settle(copies)
+        if self._histories.needed:
+            self._histories.fill(copies)
+            self.settle(copies)
         if self.goal:
             self.goal.begun(self, copies)
 
-    def _aim_servos(self, copies: Array) -> None:
-        """One that filters or sums its control would otherwise begin by pulling toward 0."""
-        for i, place in self._servos:
-            actuator, unset = self.model.actuator(i), copies[self.act[copies, place] == 0]
-            self.act[unset, place] = (
-                self._lengths[unset, i] * -actuator.biasprm[1] / actuator.gainprm[0]
-            )
+    def settle(self, copies: Array) -> None:
+        # A subclass may read forces, which would otherwise be left from another copy's step.
+        self.batch.forward(
+            copies, self.refresh_stage if self.definition else mujoco.mjtStage.mjSTAGE_ACC
+        )
 
     def start(self, copy: int, rng: np.random.Generator) -> None:
         """Write one copy's starting state. Its target has been drawn."""
@@ -159,9 +191,8 @@ class ModelTask(MujocoTask):
             self.qpos[copy] = starts[rng.integers(len(starts))]
         else:
             self.qpos[copy], stirred = body.rest, body.own & body.scalar & np.isfinite(body.high)
-            low, high, places = body.low[stirred], body.high[stirred], body.address[stirred]
-            shift = _STIR * np.minimum(high - low, 2) * rng.uniform(-1, 1, len(places))
-            self.qpos[copy, places] += shift
+            shift = _STIR * body.stride(stirred) * rng.uniform(-1, 1, stirred.sum())
+            self.qpos[copy, body.address[stirred]] += shift
             if body.keyframe is not None:
                 self.qvel[copy] = model.key_qvel[body.keyframe]
                 self.act[copy] = model.key_act[body.keyframe]
@@ -170,12 +201,14 @@ class ModelTask(MujocoTask):
                 self.batch.bind(field)[copy].flat = key[body.keyframe]
         if self.goal:
             self.goal.start(self, copy, rng)
+        if starts is None:
+            self.qpos[copy] = body.consistent(self.qpos[copy])
 
     def restore(self, state: dict[str, Any]) -> None:
         _ = self.observations
         super().restore(state)
         if self.draws:
-            vary(self.batch, self.draws, np.arange(self.copies))
+            vary_model(self.batch, self.draws, np.arange(self.copies))
         self.settle(np.arange(self.copies))
 
     def advance(self, action: Array) -> Array:
@@ -196,29 +229,52 @@ class ModelTask(MujocoTask):
         """For each copy, of the step that it has just taken under its row of `action`."""
         assert self.goal
         self.terms["miss"] = miss = self.miss()
-        return self.goal.reward(miss) - self._effort @ np.square(action.T)
+        return self.goal.reward(self, miss) - self._effort @ np.square(self._exerted(action).T)
+
+    def transition(self, action: Array) -> Step:
+        self.terms.pop("miss", None)
+        step = super().transition(action)
+        if "miss" in self.shaping and "miss" not in self.terms:  # under a subclass's own reward
+            self.terms["miss"] = self.miss()
+        return step
+
+    def _exerted(self, action: Array) -> Array:
+        return action.clip(*self.design.useful_range) if self._saturates else action
+
+    @cached_property
+    def _saturates(self) -> bool:
+        return not np.array_equal(self.design.useful_range, self.body.action_range)
 
     @cached_property
     def _effort(self) -> Array:
         """The cost of each action's square. A servo's target is no effort."""
-        costs = [{"muscle": 0.1, "motor": 0.02}.get(x, 0) for x in self.body.actuators]
-        return np.array(costs) / np.abs(self.body.action_range).max(0) ** 2 / len(costs)
+        costs = [{MUSCLE: 0.1, MOTOR: 0.02}.get(x, 0) for x in self.body.actuators.kinds]
+        return np.array(costs) / np.abs(self.design.useful_range).max(0) ** 2 / len(costs)
 
     def terminated(self) -> Array:
-        """A free-standing body ends its episode by falling."""
-        top, root = self.design.keys.top, self.body.root
+        """A free-standing body ends its episode by falling: by tilting too far, by touching the
+        ground with more than its feet, or by collapsing."""
+        top, root, stance = self.design.keys.top, self.body.root, self.design.stance
         fallen = np.zeros(self.copies, bool)
-        if root and self.model.opt.gravity.any():
-            upright = self.batch.xmat[:, root, 6:] @ self._up
-            fallen |= upright < np.cos(np.radians(top.fall_tilt))
-        if root and top.fall_height is not None:
+        if not root:
+            return fallen
+        if self.body.gravity.any():
+            fallen |= self.upright() < np.cos(np.radians(top.fall_tilt))
+        if top.fall_height is not None:
             fallen |= self.batch.xpos[:, root, 2] < top.fall_height
-        return fallen
+        if stance:
+            fallen |= stance.is_down(self.batch)
+        return fallen | self.goal.failed(self) if self.goal else fallen
+
+    def upright(self) -> Array:
+        """The cosine of each copy's tilt from how its root stands at the start."""
+        return self.batch.xmat[:, self.body.root] @ self._level
 
     @cached_property
-    def _up(self) -> Array:
-        """In the root's own frame, as the body starts."""
-        return self.body.posed(self.body.rest).xmat[self.body.root, 6:].copy()
+    def _level(self) -> Array:
+        body, stance = self.body, self.design.stance
+        up = stance.ground.up if stance else -body.gravity / np.linalg.norm(body.gravity)
+        return np.outer(up, up @ body.posed(body.rest).xmat[body.root].reshape(3, 3)).ravel()
 
     def score(self) -> Array:
         """From 0 to 1 for each copy, were its episode to end now."""
@@ -243,7 +299,7 @@ class ModelTask(MujocoTask):
         return Scene(self.model, self.design.view)
 
     def appearance(self) -> dict[str, Array]:
-        fields = {field for x in self.draws for field in x.fields if "." not in field}
+        fields = {x for v in self.draws for x in v.fields if "." not in x and x != "qpos0"}
         shown = {x: self.batch.expand(x)[0].copy() for x in fields}
         if self.goal and isinstance(space := self.goal.space, PointSpace):
             markers = [self.model.site(name).id for name in MARKERS]
@@ -263,6 +319,19 @@ def rewarded(kind: Any) -> Any:
         return kind
     members = {"reward": lambda self, _: np.zeros(self.copies), "definition": kind.definition}
     return type("Idle", (kind,), members)
+
+
+def as_stored(kind: type[ModelTask], archive: bytes, origin: str) -> type[ModelTask]:
+    """The class with the design that a run stored, if that came from the same files."""
+    design = kind.design
+    if not design.has_files_of(archive, origin):
+        return kind
+    if (stored := design_in(archive, origin)).resolved == design.resolved:
+        return kind
+    if vars(kind).get("definition"):
+        return task_of(stored, kind.name)
+    kept = ("__module__", "__qualname__", "horizon", "substeps", "recommended")
+    return type(kind.__name__, (kind,), {x: getattr(kind, x) for x in kept} | {"design": stored})
 
 
 def task_of(design: Design, name: str) -> type[ModelTask]:

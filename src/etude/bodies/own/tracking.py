@@ -12,6 +12,7 @@ from etude.bodies.own.models import find_point
 from etude.bodies.own.spaces import JointSpace, PointSpace, Space
 from etude.core.columns import keeps_books
 from etude.core.errors import UsageError
+from etude.core.units import METRES, RADIANS
 from etude.numerics.arrays import Array
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ _AHEAD = (0.05, 0.2)
 """The policy is shown how the motion goes on for these seconds."""
 _LONGEST = 10.0
 """Of a longer motion, an episode is a random stretch of so many seconds."""
+_TOLERANCE, _OF_SPREAD = 0.03, 0.3
+"""By default the tolerance is that share of the space, or this of the motion's sd if less."""
 _PREFIXES = ("", "qpos.", "position.", "point.", "target.")
 
 
@@ -32,64 +35,57 @@ class Track(Goal):
     size = 1
     space: Space
 
-    def __init__(self, body: Body, keys: TrackKeys, path: Path) -> None:
+    def __init__(self, body: Body, keys: TrackKeys, path: Path, literal: bool) -> None:
+        """If `literal`, neither the table's units nor the motion's size has any effect."""
         from etude.core.tables import Table
 
         if keys.degrees if keys.site else any(keys.offset):
             raise UsageError("degrees is for joints, and offset for a site. Remove the other.")
-        self.file, table = path.name, Table(path)
+        self.file, table, tolerance = path.name, Table(path), keys.tolerance or _TOLERANCE
         if keys.site:
-            self.space = PointSpace(
-                body, find_point(body.model, keys.site, keys.offset), keys.tolerance
-            )
-            columns = self._axes(table, keys.site)
-            self.motion = self._points(table, columns)
+            point = find_point(body.model, keys.site, keys.offset)
+            self.space, columns = PointSpace(body, point, tolerance), _axes(table, keys.site)
+            table.narrow([*columns.values()])
+            self.motion = self._points(table, columns, literal)
         else:
-            columns = self._columns(table, [body.names[i] for i in np.flatnonzero(body.scalar)])
-            self.space = space = JointSpace(
-                body, self._joints(body, table, columns), keys.tolerance
-            )
-            self.motion = space.checked(table.numbers([*columns.values()]), keys.degrees, str(path))
+            columns = _joint_columns(body, table)
+            table.narrow([*columns.values()])
+            joints = np.array([body.names.index(name) for name in columns])
+            self.space = space = JointSpace(body, joints, tolerance)
+            rows = table.numbers([*columns.values()])
+            units = _units(table, columns, body.hinges[joints], keys.degrees, literal)
+            self.motion = space.checked(rows, units, str(path))
+            if not literal:
+                _require_radians(space, self.motion, table, keys.degrees, [*columns.values()])
+                space.require_consistent(self.motion[:: 1 + len(rows) // 50], str(path), 1)
             self.motion[:, space.turns] = np.unwrap(self.motion[:, space.turns], axis=0)
+        if not (keys.tolerance or literal):
+            self._fit_tolerance()
         self.motion = np.asfortranarray(self.motion)  # or interpolating would copy each column
         self.time = _times(table, keys.rate)
         self.dofs, self.timing = self.space.dofs, (0.02, min(float(self.time[-1]), _LONGEST))
         ahead = [f"in{1000 * t:.0f}ms.{x}" for t in _AHEAD for x in self.space.labels]
         self.names = self.space.names + ahead
         others = (x for i, x in enumerate(table.names) if x and i not in columns.values())
+        self.notes = tuple(table.notes)
         if left := [x for x in others if not keeps_books(x) and x.lower() != "t"]:
-            self.notes = (f"Columns of {path.name} that are not tracked: {', '.join(left)}.",)
+            self.notes += (f"Columns of {path.name} that are not tracked: {', '.join(left)}.",)
 
-    def _columns(self, table: "Table", names: list[str]) -> dict[str, int]:
-        folded = [x.casefold() for x in table.names]
-        forms = ((name, (prefix + name).casefold()) for prefix in _PREFIXES[::-1] for name in names)
-        found = {name: table.find(form) for name, form in forms if form in folded}
-        return {name: found[name] for name in names if name in found}
+    def _fit_tolerance(self) -> None:
+        """Keep it so small beside the motion that standing still does not pass for following."""
+        spread = np.linalg.norm(self.motion.std(0) / self.space.tolerance)
+        if spread > 0.01:
+            self.space.tighten(np.clip(_OF_SPREAD * spread, 0.1, 1))
 
-    def _joints(self, body: Body, table: "Table", columns: dict[str, int]) -> Array:
-        joints = [body.names[i] for i in np.flatnonzero(body.own & body.scalar)]
-        for name in columns.keys() - set(joints):
-            del columns[name]
-        if not columns:
-            raise UsageError(
-                f"{table.path} has the columns {', '.join(filter(None, table.names))}, and none "
-                f"is named after a joint: {', '.join(joints)}. To track x, y and z, name a site."
-            )
-        return np.array([body.names.index(name) for name in columns])
-
-    def _axes(self, table: "Table", site: str) -> dict[str, int]:
-        named = self._columns(table, [f"{site}{mark}{x}" for mark in "._" for x in "xyz"])
-        return self._columns(table, [*"xyz"]) | {name[-1]: i for name, i in named.items()}
-
-    def _points(self, table: "Table", columns: dict[str, int]) -> Array:
-        """An axis along which the point cannot move needs no column."""
+    def _points(self, table: "Table", columns: dict[str, int], literal: bool) -> Array:
+        """In metres. An axis along which the point cannot move needs no column."""
         places, tolerance = self.space.places, self.space.tolerance
         motion = np.tile(places.mean(0), (len(table.values), 1))
         for k, axis in enumerate("xyz"):
             if axis in columns or np.ptp(places[:, k]) > tolerance:
-                motion[:, k] = table.numbers(
-                    [columns[axis] if axis in columns else table.find(axis)]
-                )[:, 0]
+                column = columns[axis] if axis in columns else table.find(axis)
+                unit = METRES[(not literal and table.length_unit(column)) or "m"]
+                motion[:, k] = unit * table.numbers([column])[:, 0]
         some = np.arange(0, len(motion), 1 + len(motion) // 500)
         gaps = np.linalg.norm(motion[some, None] - places, axis=-1).min(1)
         if gaps.max() > 0.15 * np.linalg.norm(np.ptp(places, axis=0)) and not self.space.body.root:
@@ -144,6 +140,56 @@ class Track(Goal):
 
     def describe(self) -> str:
         return f"keep {self.space.describe()} of the {self.time[-1]:.3g} s of {self.file}"
+
+
+def _columns(table: "Table", names: list[str]) -> dict[str, int]:
+    """Those of the names that head a column, perhaps after a prefix such as "qpos."."""
+    found = {name: [table.lookup(prefix + name) for prefix in _PREFIXES] for name in names}
+    present = {name: [x for x in places if x is not None] for name, places in found.items()}
+    return {name: places[0] for name, places in present.items() if places}
+
+
+def _joint_columns(body: Body, table: "Table") -> dict[str, int]:
+    joints = [body.names[i] for i in np.flatnonzero(body.own & body.scalar)]
+    if not (columns := _columns(table, joints)):
+        raise UsageError(
+            f"{table.path} has the columns {', '.join(filter(None, table.names))}, and none "
+            f"is named after a joint: {', '.join(joints)}. To track x, y and z, name a site."
+        )
+    return columns
+
+
+def _axes(table: "Table", site: str) -> dict[str, int]:
+    named = _columns(table, [f"{site}{mark}{x}" for mark in "._" for x in "xyz"])
+    return _columns(table, [*"xyz"]) | {name[-1]: i for name, i in named.items()}
+
+
+def _units(
+    table: "Table", columns: dict[str, int], hinges: Array, degrees: bool | None, literal: bool
+) -> Array:
+    """Radians or metres in one unit of each column: as the table says, or else the task file."""
+    units = []
+    for (name, i), hinge in zip(columns.items(), hinges, strict=True):
+        stated = None if literal else table.angle_unit(i) if hinge else table.length_unit(i)
+        if hinge and stated and degrees not in (None, stated == "deg"):
+            raise UsageError(
+                f"{table.path} gives {name} in {stated}, which degrees = {str(degrees).lower()} "
+                "contradicts. Remove that line, or correct the table."
+            )
+        units.append((RADIANS | METRES)[stated or ("deg" if degrees and hinge else "rad")])
+    return np.array(units)
+
+
+def _require_radians(
+    space: JointSpace, motion: Array, table: "Table", degrees: bool | None, columns: list[int]
+) -> None:
+    """An endless hinge has no range that would give degrees away, but goes round implausibly."""
+    for k in np.flatnonzero(space.turns & (degrees is None)):
+        if not table.angle_unit(columns[k]) and np.abs(motion[:, k]).max() > 2.1 * np.pi:
+            raise UsageError(
+                f"{table.path} takes {space.labels[k]} to {np.abs(motion[:, k]).max():.4g}, which "
+                "in radians is over a whole turn. Add degrees = true, or degrees = false."
+            )
 
 
 def _times(table: "Table", rate: float | None) -> Array:

@@ -1,83 +1,217 @@
-"""Fields of the model that each episode draws afresh, within ranges that a curriculum can move."""
+"""Fields of the model that each episode draws afresh, within ranges that a curriculum can move.
 
-from collections.abc import Mapping
-from typing import Any
+Where writing a field alone would not do what its name says, the draw also moves what must go
+with it: see `Variation._as_meant`.
+"""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from etude.bodies.engine import Batch, SimulationError, mujoco
+from etude.bodies.own.actuators import MUSCLE, POSITION_SERVO, VELOCITY_SERVO
+from etude.bodies.own.body import FREE, Body
 from etude.bodies.own.keys import VaryKeys
-from etude.bodies.own.models import MARKERS, matching, names_of
-from etude.core.errors import UsageError, unknown
+from etude.bodies.own.pairs import PAIR_FIELDS, add_pairs
+from etude.bodies.own.selection import Selection, values_of
+from etude.core.errors import UsageError
 from etude.core.task import Parameter
 from etude.numerics.arrays import Array
 
-_OWNERS = {
-    **{x: x for x in ("body", "geom", "site", "tendon", "actuator", "pair", "sensor")},
-    **{"jnt": "joint", "dof": "joint", "qpos": "joint", "eq": "equality"},
+_NEVER_NEGATIVE = (
+    *("mass", "inertia", "size", "damping", "armature", "friction", "frictionloss", "delay"),
+)
+_FORCE_LIMITS = {
+    "actuator_forcerange": "actuator_forcelimited",
+    "jnt_actfrcrange": "jnt_actfrclimited",
+    "tendon_actfrcrange": "tendon_actfrclimited",
 }
-"""The kind of part that has a row in the fields with each prefix."""
-_NEVER_NEGATIVE = ("mass", "inertia", "size", "damping", "armature", "friction", "frictionloss")
-_DERIVED = ("invweight0", "M0", "acc0", "length0", "subtreemass", "rbound", "aabb", "dof_length")
+_HISTORIES = {"actuator_delay": "actuator_history", "sensor_delay": "sensor_history"}
+_VECTORS = ("pos", "qpos0", "quat", "gravity", "wind")
+"""Each number of these fields gets its own draw, unless the draw is a scale."""
+_STARTS = ("qpos", "mocap_pos", "mocap_quat")
+"""Fields of the state, which are drawn where the model's own would not reach an episode."""
+_MUSCLE_FORCE = 2
+"""Its index in a muscle's gainprm and biasprm."""
 
 
 class Variation:
     """One [vary.NAME] table. Each part that it covers gets a draw of its own."""
 
-    def __init__(self, model: mujoco.MjModel, name: str, keys: VaryKeys) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, body: Body, name: str, keys: VaryKeys, literal: bool
+    ) -> None:
+        """If `literal`, the draws are written to the named fields and to nothing else."""
         self.name, self.how, self.fields = name, keys.how, keys.field
-        self.usual = {field: _values(model, field) for field in keys.field}
-        owners = {_OWNERS.get(field.partition("_")[0]) for field in keys.field}
-        if len(owners) > 1:
-            raise UsageError("its fields belong to different kinds of part. Give each a table.")
-        self.parts = _parts(model, owner := owners.pop(), keys)
-        self.draws = {x: self._draw_of(model, x, owner, keys.index) for x in keys.field}
-        """For each of a field's numbers, which draw it takes; or -1."""
-        taken = np.concatenate([self.usual[x][self.draws[x] >= 0] for x in keys.field])
+        self.selection = selection = Selection(model, keys)
+        apart = not literal and self.how != "scale" and keys.field[0].endswith(_VECTORS)
+        places = {field: selection.places(field) for field in keys.field}
+        self.width = max(x.max() + 1 for _, x in places.values()) if apart else 1
+        """The draws for each part."""
+        self.count = len(selection.parts) * self.width
+        self.draws = {
+            field: np.where(parts >= 0, parts * self.width + indices * apart, -1)
+            for field, (parts, indices) in places.items()
+        }
+        """For each number of each field that changes, which draw it takes; or -1."""
+        self.usual = {field: values_of(model, field) for field in keys.field}
+        self.signs: dict[str, Array] = {}
+        self.flags: dict[str, Array] = {}
+        self._servos = np.zeros((0, 2), int)
+        if not literal:
+            self._as_meant(model, body, keys)
+        self.declared = self._declared(model, keys, literal)
+
+    def _as_meant(self, model: mujoco.MjModel, body: Body, keys: VaryKeys) -> None:
+        for field in keys.field:
+            if field in PAIR_FIELDS:
+                self._cover_pairs(model, field)
+            elif field in _FORCE_LIMITS and not keys.index:
+                self._limit_both_ways(model, field)
+            elif field.endswith("range") and not keys.index and self.how == "value":
+                raise UsageError(
+                    f"one value would be both ends of {field}. Add index = 0 or 1, or use scale."
+                )
+            elif field in ("body_pos", "body_quat", "qpos0"):
+                self._move_start(model, body, field)
+            elif field in ("actuator_gainprm", "actuator_biasprm"):
+                self._cover_gains(model, body, field, bool(keys.index))
+
+    def _cover_pairs(self, model: mujoco.MjModel, field: str) -> None:
+        """A contact pair follows its varied geom; the one that moves, if both are varied."""
+        paired, indices = PAIR_FIELDS[field]
+        fixed, later = (self.draws[field][x] for x in (model.pair_geom1, model.pair_geom2))
+        swap = model.body_treeid[model.geom_bodyid[model.pair_geom2]] < 0
+        fixed, moving = np.where(swap[:, None], (later, fixed), (fixed, later))
+        self.draws[paired] = np.where(moving >= 0, moving, fixed)[:, indices]
+        self.usual[paired] = values_of(model, paired)
+
+    def _limit_both_ways(self, model: mujoco.MjModel, field: str) -> None:
+        """A draw sets or widens the limit in each direction that it acts in, and turns it on."""
+        flag, ends = _FORCE_LIMITS[field], self.usual[field]
+        limited = values_of(model, flag).astype(bool)
+        self.signs[field] = np.where(limited[:, None], np.sign(ends), [-1, 1])
+        if self.how == "value":
+            self.flags[flag] = limited | (self.draws[field] >= 0).any(1)
+
+    def _move_start(self, model: mujoco.MjModel, body: Body, field: str) -> None:
+        """MuJoCo places a free or mocap body by its state, and not by the model."""
+        draws = self.draws.pop(field)
+        if field == "qpos0":
+            self.draws["qpos"], self.usual["qpos"] = draws, body.rest
+            return
+        width, mocap = draws.shape[1], field.replace("body", "mocap")
+        starts = self.draws.setdefault("qpos", np.full(model.nq, -1))
+        for joint in np.flatnonzero(model.jnt_type == FREE):
+            first = model.jnt_qposadr[joint] + 3 * (field == "body_quat")
+            starts[first : first + width] = draws[model.jnt_bodyid[joint]]
+            draws[model.jnt_bodyid[joint]] = -1
+        carried = np.flatnonzero(model.body_mocapid >= 0)
+        self.draws[mocap], self.usual[mocap] = draws[carried], getattr(body.data, mocap).copy()
+        draws[carried], self.draws[field], self.usual["qpos"] = -1, draws, body.rest
+
+    def _cover_gains(self, model: mujoco.MjModel, body: Body, field: str, indexed: bool) -> None:
+        """A servo's gain is its stiffness, and a muscle's its peak force."""
+        actuators, draws, usual, servos = body.actuators, self.draws[field], self.usual[field], []
+        for i, kind in zip(actuators.owner, actuators.kinds, strict=True):
+            plain = model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED
+            if kind == MUSCLE:
+                if not indexed:
+                    draws[i, np.arange(draws.shape[1]) != _MUSCLE_FORCE] = -1
+                if usual[i, _MUSCLE_FORCE] < 0 and draws[i, _MUSCLE_FORCE] >= 0:  # left to MuJoCo
+                    acceleration = model.actuator_acc0[model.actuator_outadr[i]]
+                    usual[i, _MUSCLE_FORCE] = usual[i, _MUSCLE_FORCE + 1] / acceleration
+            elif plain and kind in (POSITION_SERVO, VELOCITY_SERVO):
+                servos.append((i, 1 if kind == POSITION_SERVO else 2))
+        self._servos = np.array(servos, int).reshape(-1, 2)
+        for other in ("actuator_gainprm", "actuator_biasprm"):
+            self.usual.setdefault(other, values_of(model, other))
+
+    def _declared(
+        self, model: mujoco.MjModel, keys: VaryKeys, literal: bool
+    ) -> dict[str, Parameter]:
+        taken = np.concatenate([self.usual[x][places >= 0] for x, places in self.draws.items()])
         if self.how == "scale" and not taken.any():
-            raise UsageError("the model has 0 there, which no scale changes. Use value or add.")
-        least = -1e9
+            raise UsageError("the model has 0 there, which no scale changes. Use value.")
+        least, most, ends = -1e9, 1e9, getattr(keys, self.how)
         if any(x.rpartition("_")[2] in _NEVER_NEGATIVE for x in keys.field):
             least = -taken.min() if self.how == "add" else 0
-        if (ends := getattr(keys, self.how))[0] < least:
+        if ends[0] < least:
             raise UsageError(f"{keys.field[0]} would be negative. Raise {self.how}.")
+        for field in () if literal else _HISTORIES.keys() & keys.field:
+            covered = self.draws[field] >= 0
+            room = values_of(model, _HISTORIES[field])[covered, 0].min() * model.opt.timestep
+            most = room / taken.max() if self.how == "scale" else room - self._base(taken.max())
         about = f"{self.how} drawn for {' and '.join(keys.field)}."
-        self.declared = {
-            f"{name}_min": Parameter(ends[0], least, 1e9, f"The least {about}"),
-            f"{name}_max": Parameter(ends[-1], least, 1e9, f"The greatest {about}"),
+        return {
+            f"{self.name}_min": Parameter(ends[0], least, most, f"The least {about}"),
+            f"{self.name}_max": Parameter(ends[-1], least, most, f"The greatest {about}"),
         }
 
-    def _draw_of(
-        self, model: mujoco.MjModel, field: str, owner: str | None, index: tuple[int, ...]
-    ) -> Array:
-        shape = self.usual[field].shape
-        rows = np.arange(shape[0]) if owner else np.zeros(1, int)
-        if field.startswith(("dof", "qpos")):
-            firsts = model.jnt_dofadr if field.startswith("dof") else model.jnt_qposadr
-            rows = np.searchsorted(firsts, rows, "right") - 1
-        places = {part: i for i, part in enumerate(self.parts)}
-        width = self.usual[field].size // len(rows)
-        if max(index, default=0) >= width:
-            raise UsageError(f"{field} has {width} numbers in a row, so index is 0 to {width - 1}.")
-        chosen = np.isin(np.arange(width), index or range(width))
-        return np.where(chosen, [[places.get(row, -1)] for row in rows], -1).reshape(shape)
+    def _base(self, old: Array) -> Array:
+        return old * (self.how == "add")
 
     def draw(self, rng: np.random.Generator, parameters: Mapping[str, float]) -> Array:
         low, high = (parameters[x] for x in self.declared)
-        return rng.uniform(low, high, len(self.parts))
+        return rng.uniform(low, high, self.count)
 
     def apply(self, values: dict[str, Array], drawn: Array) -> None:
-        """Change these fields' `values`, which like `drawn` have a row for each copy."""
-        for field, places in self.draws.items():
-            old, draws = values[field], drawn[:, places]
-            new = old * draws if self.how == "scale" else old * (self.how == "add") + draws
+        """Change those of its fields that are in `values`. Each has a row for each of `drawn`."""
+        before = dict(values)
+        for field in self.draws.keys() & values.keys():
+            old, places = values[field], self.draws[field]
+            draws = drawn[:, places]
+            new = (
+                old * draws
+                if self.how == "scale"
+                else self._base(old) + draws * self.signs.get(field, 1)
+            )
             values[field] = np.where(places >= 0, new, old)
+        if len(self._servos) and "actuator_gainprm" in values:
+            self._keep_targets(before, values)
+
+    def _keep_targets(self, old: dict[str, Array], new: dict[str, Array]) -> None:
+        """Change each servo's gain and its feedback in one ratio, so that it aims where it did."""
+        (i, k), gain, bias = self._servos.T, "actuator_gainprm", "actuator_biasprm"
+        gains, biases = new[gain].copy(), new[bias].copy()
+        ratio = gains[:, i, 0] / old[gain][:, i, 0]
+        ratio = np.where(ratio == 1, np.abs(biases[:, i, k] / old[bias][:, i, k]), ratio)
+        gains[:, i, 0], biases[:, i, k] = ratio * old[gain][:, i, 0], ratio * old[bias][:, i, k]
+        new[gain], new[bias] = gains, biases
 
 
-def vary(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) -> None:
+def make_room(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, keys: VaryKeys, later: Sequence[float]
+) -> bool:
+    """Add to the spec what a table's draws need in order to act. Says whether it added anything.
+
+    `model` is compiled from `spec`, and `later` are the ends that a curriculum will move to.
+    """
+    parts, changed = Selection(model, keys).parts, False
+    if PAIR_FIELDS.keys() & keys.field:
+        changed = add_pairs(spec, model, np.array(parts))
+    for field in _HISTORIES.keys() & keys.field:
+        end, usual = max([*getattr(keys, keys.how), *later]), values_of(model, field)[parts].max()
+        longest = {"scale": usual * end, "add": usual + end, "value": end}[keys.how]
+        if longest > 10:
+            raise UsageError(f"{field} is in seconds, and may be 10 at most; not {longest:g}.")
+        samples = int(max(2 * longest, 0.05) / model.opt.timestep) + 2
+        elements, changed = spec.actuators if field == "actuator_delay" else spec.sensors, True
+        for element in (elements[i] for i in parts):
+            element.nsample = max(element.nsample, samples)
+    return changed
+
+
+def vary_model(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) -> None:
     """Give these copies the models that their draws call for."""
-    usual = {field: x for variation in drawn for field, x in variation.usual.items()}
-    values = {field: np.broadcast_to(x, (len(copies), *x.shape)) for field, x in usual.items()}
+    usual: dict[str, Array] = {}
+    for variation in drawn:
+        for field, x in variation.usual.items():  # one table may have resolved a muscle's force
+            usual[field] = np.maximum(usual.get(field, x), x)
+        for flag, on in variation.flags.items():
+            batch.expand(flag)[:] |= on
+    fields = [x for x in usual if x not in (*_STARTS, "qpos0") and usual[x].size]
+    values = {x: np.broadcast_to(usual[x], (len(copies), *usual[x].shape)) for x in fields}
     for variation, rows in drawn.items():
         variation.apply(values, rows[copies])
     for field, rows in values.items():
@@ -89,31 +223,14 @@ def vary(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) -> None:
             f"MuJoCo rejects the values drawn for {', '.join(values)}: "
             f"{batch.error(int(error.ids[0]))}. Narrow their ranges."
         ) from error
+    # MuJoCo sizes a muscle that has no `force` by this, and so would grow it with its load.
+    batch.expand("actuator_acc0")[copies] = batch.model.actuator_acc0
 
 
-def _values(model: mujoco.MjModel, field: str) -> Array:
-    def of(name: str) -> Any:
-        return np.asarray(getattr(model.opt if "." in name else model, name.rpartition(".")[2]))
-
-    offered = sorted(
-        name
-        for name in mujoco.batch.MODEL_FIELDS
-        if name.partition("_")[0] in _OWNERS or name.startswith("opt.")
-        if of(name).dtype.kind == "f" and of(name).size
-        if not name.endswith((*_DERIVED, "timestep"))
-    )
-    if field not in offered:
-        raise unknown("field that can vary in this model", field, offered)
-    return of(field).copy()
-
-
-def _parts(model: mujoco.MjModel, owner: str | None, keys: VaryKeys) -> list[int]:
-    if owner is None:
-        if keys.of:
-            raise UsageError(f"{keys.field[0]} belongs to the whole model. Remove `of`.")
-        return [0]
-    names = names_of(model, owner)
-    found = matching(names, keys.of or ["*"], owner)
-    if not (found := [i for i in found if names[i] not in MARKERS and (owner, i) != ("body", 0)]):
-        raise UsageError(f"there is no {owner} there that can vary. Name another in `of`.")
-    return found
+def vary_starts(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) -> None:
+    """Move the starting states that these copies have been given, as their draws call for."""
+    values = {x: batch.bind(x)[copies] for x in _STARTS if any(x in v.draws for v in drawn)}
+    for variation, rows in drawn.items():
+        variation.apply(values, rows[copies])
+    for field, rows in values.items():
+        batch.bind(field)[copies] = rows
