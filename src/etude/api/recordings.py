@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 from etude.core.destinations import save_result
 from etude.core.errors import UsageError, extra
-from etude.core.files import TABLE_SUFFIXES, check_destination, has_suffix, kind_of, require_suffix
+from etude.core.files import check_destination, kind_of, require_suffix
 from etude.core.recording import Recording
-from etude.core.spaces import Actions
+from etude.core.task import Task
 
 Format: TypeAlias = Literal["safetensors", "csv", "minari"]
 
@@ -43,8 +43,9 @@ def check_recording_destination(path: Path, format: Format) -> None:
         with extra("minari", "Writing a Minari dataset"):
             import h5py  # noqa: F401
             import minari  # noqa: F401
-        if has_suffix(path, ".safetensors", *TABLE_SUFFIXES):
-            raise UsageError(f"A Minari dataset is a folder, not {path}. Name it like reach-v0.")
+        from etude.interop.minari import dataset_id
+
+        dataset_id(path)  # refuses a name that Minari could not list
     if path.exists() and (format == "minari" or not _is_ours(path)):
         raise UsageError(f"{path} exists, and is never overwritten. Choose another name.")
     return None
@@ -60,11 +61,11 @@ def _is_ours(path: Path) -> bool:
 
 
 def save_recording(
-    recording: Recording, path: Path, format: Format, actions: Actions | None = None
+    recording: Recording, path: Path, format: Format, task: Task | None = None
 ) -> None:
     if format == "minari":
         from etude.interop.minari import write_minari
 
-        write_minari(recording, path, actions)
+        write_minari(recording, path, task)
     else:
         save_result(path, recording.save)
