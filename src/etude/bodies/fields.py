@@ -1,6 +1,7 @@
 """A batch of simulations in which every field of MjData that is read holds its true value."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,18 @@ class CompleteBatch(Batch):
         deforms = np.any(getattr(model, "flex_ipc", False))
         super().__init__(model, copies, threads, persistent or sleeps or bool(deforms))
 
+    @cached_property
+    def _scratch(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        return copy.copy(self.model), mujoco.MjData(self.model)
+
+    def model_of(self, i: int) -> mujoco.MjModel:
+        """One copy's model, with its varied fields. The next call overwrites it."""
+        return self.get_model(i, self._scratch[0])
+
     def bind(self, name: str) -> Array:
         if name in self._fields:
             return self._fields[name]
         if name in _ON_REQUEST:
-            self._scratch = copy.copy(self.model), mujoco.MjData(self.model)
             shape = getattr(self._scratch[1], name).shape
             field = self._requested[name] = np.zeros((self.nsim, *shape))
         else:
@@ -62,7 +70,7 @@ class CompleteBatch(Batch):
             f for name in _ON_REQUEST if name in self._requested for f in _ON_REQUEST[name]
         ]
         for i in range(self.nsim) if ids is None else ids:
-            model, data = self.get_model(i, self._scratch[0]), self.get_data(i, self._scratch[1])
+            model, data = self.model_of(i), self.get_data(i, self._scratch[1])
             for function in dict.fromkeys([mujoco.mj_forward, *functions]):
                 function(model, data)
             for name, field in self._requested.items():

@@ -164,3 +164,10 @@ def test_a_draw_that_changes_nothing_is_refused(more, words):
 def test_a_draw_that_acts_only_in_rare_states_is_accepted(more):
     task = made(model=arm(world=BALL), more=more)
     assert {"x_min", "x_max"} <= task.parameters.keys()
+
+
+def test_targets_lie_within_the_reach_of_the_limb_that_was_drawn():
+    task = made(more=table("body_pos", "lower", scale=[0.2, 3]), copies=64)
+    task.reset(range(64))
+    upper, radii = 0.3 * task.conditions()["x"], np.linalg.norm(task.target, axis=1)
+    assert (radii < upper + 0.2 + 1e-9).all() and (radii > np.abs(upper - 0.2)).all()

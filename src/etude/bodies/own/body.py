@@ -98,7 +98,8 @@ class Body:
             mujoco.mj_integratePos(model, qpos := self.rest.copy(), np.ones(model.nv), offset)
             self.data.qvel = offset
             mujoco.mj_fwdVelocity(model, self.posed(qpos))
-            found |= np.abs(self.moments()) > 1e-12
+            arms = np.abs(self.moments())
+            found |= arms > np.maximum(1e-9 * arms.max(1, keepdims=True), 1e-15)
         groups = model.actuator_group.clip(0, 30)
         enabled = ~(model.opt.disableactuator >> groups & 1).astype(bool)
         found = np.logical_or.reduceat(found, model.actuator_outadr) & enabled[:, None]

@@ -23,6 +23,7 @@ from etude.core.task import View
 from etude.numerics.arrays import Array
 
 MAX_HORIZON, TIMING = 100_000, "timing.json"
+_SHAPES = ("_pos", "_quat", "_axis")
 
 
 class Stored(NamedTuple):
@@ -62,6 +63,9 @@ class Design:
         for name, table in keys.vary.items():
             with within(f"vary.{name}"):
                 self.variations.append(Variation(self.model, body, name, table, self.literal))
+        fields = (field for x in self.variations for field in x.fields)
+        self.reshapes = not self.literal and any(x.endswith(_SHAPES) for x in fields)
+        """Whether the draws can move where a posture puts the body's points."""
         self.declared = dict(self.goal.declared if self.goal else {})
         for variation in self.variations:
             if variation.declared.keys() & self.declared.keys():

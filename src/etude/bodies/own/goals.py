@@ -39,8 +39,8 @@ class Goal(ABC):
     notes: tuple[str, ...] = ()
 
     @abstractmethod
-    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
-        """A target."""
+    def draw(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> Array:
+        """A target for one copy, whose model has been drawn."""
 
     def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:  # noqa: B027
         """Put a copy where its target would have it begin."""
@@ -92,19 +92,25 @@ class Arrive(Goal):
         self.timing = timing(crossing_times(space.body, space.dofs))
 
     @cached_property
-    def targets(self) -> Array:
-        if self.fixed is not None:
-            return self.fixed[None]
-        places = self.space.places
-        if (
-            self.space.postures.settled
-        ):  # most lie where it hangs, which is reached by doing nothing
-            cells = np.floor(places / self.space.tolerance)
-            return places[np.unique(cells, axis=0, return_index=True)[1]]
-        return places
+    def _chosen(self) -> Array:
+        """The postures that give the targets. Where a body was left to settle, most postures lie
+        where it hangs, which it reaches by doing nothing, so each place counts once."""
+        if not self.space.postures.settled:
+            return np.arange(len(self.space.places))
+        cells = np.floor(self.space.places / self.space.tolerance)
+        return np.unique(cells, axis=0, return_index=True)[1]
 
-    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
-        return self.targets[rng.integers(len(self.targets))]
+    @cached_property
+    def targets(self) -> Array:
+        """Of the model as it is written."""
+        return self.space.places[self._chosen] if self.fixed is None else self.fixed[None]
+
+    def draw(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> Array:
+        drawn, space = rng.integers(len(self.targets)), self.space
+        if not (task.design.reshapes and isinstance(space, PointSpace)):
+            return self.targets[drawn]
+        posture = space.postures.qpos[self._chosen[drawn]]
+        return space.place_of([posture], task.batch.model_of(copy))[0]
 
     def observe(self, task: "ModelTask") -> list[Array]:
         return self.space.observe(task, task.target)

@@ -66,8 +66,7 @@ def can_drop(body: Body) -> bool:
 
 def add_floor(spec: mujoco.MjSpec, body: Body) -> bool:
     """Give the spec a floor if its body would otherwise fall for ever. Says whether it did."""
-    flies = (body.driven & body.floating).any()
-    if flies or not can_drop(body) or (ground := Ground(body)).found:
+    if not can_drop(body) or _flies(body) or (ground := Ground(body)).found:
         return False
     heights = outlines_of(body).heights(body.posed(body.rest), ground.up)
     if not _falls(body, ground.up, size := float(np.ptp(heights))):
@@ -90,6 +89,16 @@ def add_floor(spec: mujoco.MjSpec, body: Body) -> bool:
     solid = {"contype": 2**31 - 1, "conaffinity": 2**31 - 1, "condim": 3, "group": 0}
     spec.worldbody.add_geom(name=FLOOR, size=[0, 0, size], material=FLOOR, **place, **solid)
     return True
+
+
+def _flies(body: Body) -> bool:
+    """Whether its actuators can push it through the air with half its weight, or more."""
+    model, joints = body.model, body.model.dof_jntid
+    shifts = (body.kind == SLIDE) | (np.arange(model.nv) - model.jnt_dofadr[joints] < 3)
+    mujoco.mj_fwdVelocity(model, body.posed(body.rest))
+    arms = np.linalg.norm(body.moments()[:, body.floating & shifts & ~body.hinges], axis=1)
+    weight = model.body_subtreemass[body.root] * np.linalg.norm(body.gravity)
+    return bool(np.abs(body.forces()).max(0) @ arms > weight / 2)
 
 
 def _solid_scenery(body: Body) -> Array:

@@ -75,10 +75,10 @@ class PointSpace(Space):
         self.names = [f"{block}.{axis}" for block in blocks for axis in "xyz"]
         self.names += [f"toward.{body.names[i]}" for i in np.flatnonzero(self.dofs)]
 
-    def place_of(self, qpos: Array) -> Array:
+    def place_of(self, qpos: Array, model: mujoco.MjModel | None = None) -> Array:
         data, places = self.body.data, []
         for data.qpos in qpos:
-            mujoco.mj_kinematics(self.body.model, data)
+            mujoco.mj_kinematics(model or self.body.model, data)
             places.append(self.point.place(data))
         return np.array(places)
 

@@ -165,7 +165,7 @@ class ModelTask(MujocoTask):
         self.tally[copies] = 0
         if goal := self.goal:
             for copy in copies:
-                self.target[copy] = goal.draw(self, self.generators[copy])
+                self.target[copy] = goal.draw(self, copy, self.generators[copy])
         self.batch.reset(copies, stage=mujoco.mjtStage.mjSTAGE_NONE)
         for copy in copies:
             self.start(copy, self.generators[copy])

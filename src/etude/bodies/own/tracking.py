@@ -105,7 +105,7 @@ class Track(Goal):
     def aim(self, task: "ModelTask") -> Array:
         return self._at(self._now(task))
 
-    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
+    def draw(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> Array:
         return rng.uniform(0, max(0, self.time[-1] - task.horizon * task.dt))
 
     def start(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> None:

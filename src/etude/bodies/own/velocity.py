@@ -50,7 +50,7 @@ class Velocity(Goal):
     def _distance(self, task: "ModelTask") -> Array:
         """How far each copy has come."""
 
-    def draw(self, task: "ModelTask", rng: np.random.Generator) -> Array:
+    def draw(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> Array:
         return rng.uniform(task.parameters["speed_min"], task.parameters["speed_max"])
 
     def begun(self, task: "ModelTask", copies: Array) -> None:
