@@ -29,6 +29,7 @@ def state():
         np.geterr(), mujoco.get_mju_user_warning(),
     )
 
+jax.config.update("jax_numpy_rank_promotion", "raise")
 mine = jax.numpy.ones(3)
 before = state()
 etude.eval(probes.train("Pendulum-v1", steps=64), episodes=2, threads=1)

@@ -19,6 +19,8 @@ from etude.core.caches import trim_cache
 from etude.core.files import cache_folder
 from etude.core.threads import XLA_THREADS, affinity, hold_during_budget
 
+_PROMOTION = {"jax_numpy_rank_promotion": "allow", "jax_numpy_dtype_promotion": "standard"}
+"""JAX's defaults, which the learners rely on and a caller may have made stricter."""
 _CACHE_ERROR = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
 
 
@@ -75,12 +77,19 @@ cache_compiled_code = configure_jax
 def _configured(threads: int) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(_stop_helper)
+        _set_options(undo, _PROMOTION)
         if os.environ.get(XLA_THREADS, str(affinity())) != str(threads):
             undo.callback(_restart_client, os.environ.get(XLA_THREADS))
             _restart_client(str(threads))
         if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
             undo.enter_context(_own_cache())
         yield
+
+
+def _set_options(undo: ExitStack, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        undo.callback(jax.config.update, name, getattr(jax.config, name))
+        jax.config.update(name, value)
 
 
 def _stop_helper() -> None:
@@ -108,9 +117,7 @@ def _own_cache() -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(trim_cache)
         undo.callback(reset_cache)
-        for name, value in options.items():
-            undo.callback(jax.config.update, name, getattr(jax.config, name))
-            jax.config.update(name, value)
+        _set_options(undo, options)
         reset_cache()  # JAX decides at its first compilation whether it has a cache
         undo.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("always", _CACHE_ERROR.pattern)
