@@ -106,4 +106,43 @@ def answering(repertoire):
     return {"ms a goal": (time.perf_counter() - began) / 2}
 
 
-SUITES = (repertoires, repertoire_peers, repertoire_costs)
+def throw(parameters):
+    speed, elevation, bearing = np.transpose(parameters)
+    distance = speed**2 * np.sin(2 * elevation) / 9.81
+    return np.transpose([distance * np.cos(bearing), distance * np.sin(bearing)])
+
+
+def seven_joints(parameters):
+    angles = np.cumsum(parameters, -1)
+    return np.transpose([np.cos(angles).mean(-1), np.sin(angles).mean(-1)])
+
+
+def repertoire_budgets():
+    """Few movements of a user's function, scored on the outcomes of 150 other, random ones."""
+
+    def measure(function, bounds, noise, movements, seed):
+        rng, low = np.random.default_rng(seed), bounds[0]
+        goals = function(np.random.default_rng(0).uniform(*bounds, (150, len(low))))
+        with tempfile.TemporaryDirectory() as folder:
+            skills = etude.explore(
+                lambda x: function(x) + rng.normal(0, noise, 2),
+                **{"parameters": bounds, "outcomes": ([-10, -10], 10), "movements": movements},
+                **{"seed": seed, "out": Path(folder, "run"), **QUIET},
+            )
+        error = np.linalg.norm(function(skills.reach(goals)) - goals, axis=1).mean()
+        miss, reachable = skills.assess(goals)
+        return {"error": error, "expected": miss.mean(), "reachable": reachable.mean()}
+
+    thrown = ([1, 0.1, -1], [7, 1.4, 1])
+    for task, robot in {
+        "throw": (throw, thrown, 0),
+        "noisy throw": (throw, thrown, 0.03),
+        "seven joints": (seven_joints, ([-1] * 7, [1] * 7), 0),
+    }.items():
+        for movements in (30, 60, 100, 300):
+            for seed in range(10, 15):
+                job = partial(measure, *robot, movements, seed)
+                once("babbling", "repertoire budgets", f"etude, {movements}", task, seed, job)
+
+
+SUITES = (repertoires, repertoire_peers, repertoire_costs, repertoire_budgets)

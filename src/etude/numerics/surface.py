@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.spatial import KDTree
 
-from etude.numerics.arrays import Array
+from etude.numerics.arrays import Array, Weights
 from etude.numerics.gaussian_process import inverse_root, unit_bumps
 
 _RIDGES = 10 ** np.arange(-6, 0.1, 0.5)
@@ -26,6 +27,17 @@ class Surface(NamedTuple):
     """f's variance is about error^2 |bumps @ doubt|^2 among the data."""
     error: Array
     """The root-mean-square length of the miss on a new row, noise included."""
+    amplitude: Array = 0.0
+    """Above 0 only in an exact fit, whose variance is about amplitude^2 (1 - |bumps @ doubt|^2)."""
+
+    @classmethod
+    def of(cls, arrays: Weights) -> "Surface":
+        return cls(**{name: arrays[name] for name in cls._fields if name in arrays})
+
+    @property
+    def size(self) -> float:
+        """The total sd of the centres, in the kernel's lengths."""
+        return float(np.sqrt(self.centres.var(0).sum()))
 
     def __call__(self, x: Array) -> Array:
         parts = (unit_bumps(part @ self.metric, self.centres) @ self.heights for part in _chunks(x))
@@ -42,9 +54,14 @@ class Surface(NamedTuple):
 
     def variance(self, x: Array) -> Array:
         """Summed over the outputs."""
-        return self.error**2 * np.square(
-            unit_bumps(x @ self.metric, self.centres) @ self.doubt
-        ).sum(1)
+        z = x @ self.metric
+        squares = np.square(unit_bumps(z, self.centres) @ self.doubt).sum(1)
+        if not self.amplitude:
+            return self.error**2 * squares
+        # Beside a cliff, rows are harder to predict than the one amplitude allows.
+        surprises = np.square(self.heights).sum(1) / np.square(self.doubt).sum(1)
+        nearest = KDTree(self.centres).query(z, range(1, min(6, len(surprises)) + 1))[1]
+        return np.maximum(self.amplitude**2, surprises[nearest].mean(1)) * (1 - squares).clip(0)
 
 
 def _chunks(x: Array) -> list[Array]:
@@ -65,8 +82,9 @@ def fit(metric: Array, x: Array, y: Array, centres: Array) -> Surface:
     spectrum, moment, axes = spectrum.clip(0), axes.T @ moment, whitening.T @ axes
     ridged = spectrum + _RIDGES[:, None]
     left = np.square(y - offset).sum() - (2 - spectrum / ridged) / ridged @ np.square(moment).sum(1)
-    freedom = np.maximum(len(x) - 1.2 * (spectrum / ridged).sum(1), 1e-3)  # 1.2 guards small data
-    errors = np.maximum(left, 1e-12) * len(x) / freedom**2
+    freedom = len(x) - 1.2 * (spectrum / ridged).sum(1)  # 1.2 guards small data
+    errors = np.maximum(left, 1e-12) * len(x) / np.maximum(freedom, 1e-3) ** 2
+    errors[:-1][freedom[:-1] < 1] = np.inf  # a ridge that interpolates leaves nothing to judge by
     best = ridged[errors.argmin()]
     heights, doubt = axes @ (moment / best[:, None]), axes / np.sqrt(best)
     return Surface(metric, centres, heights, offset, doubt, np.sqrt(errors.min()))

@@ -146,8 +146,9 @@ def test_a_teacher_shows_an_isolated_zone(method):
         shown = np.append((goal - 5).clip(-1, 1), [0.7] * 4)
         return {"parameters": shown, "outcome": secret(shown)}
 
-    options = {"movements": 600, "method": method, "period": 50, **bounds, **QUIET}
-    alone, taught = (etude.explore(secret, teacher=x, **options) for x in ("none", teacher))
+    options = {"movements": 600, "method": method, **bounds, **QUIET}
+    alone = etude.explore(secret, teacher="none", **options)
+    taught = etude.explore(secret, teacher=teacher, period=50, **options)
     assert secret(alone.reach([5, 5]))[0] < 2 and not alone.assess([5, 5]).reachable
     assert np.abs(secret(taught.reach([5, 5])) - 5).max() < (0.3 if method == "model" else 1.5)
     assert 0 < len(asked) == taught.run.result["demonstrations"] <= 12
@@ -247,3 +248,39 @@ def test_a_process_for_each_movement_and_a_robot_that_rounds():
         used = (np.round((asked - LOW) / (HIGH - LOW), 2) * (HIGH - LOW) + LOW).clip(LOW, HIGH)
         once(lambda explorer, used=used: explorer.tell(used, throw(used)))
     assert movements(etude.load("run"))["why"][:, 0].tolist() == [3] * 5 + [0] * 4
+
+
+def arm(parameters):
+    angles = np.cumsum(parameters, -1)
+    return np.stack([np.cos(angles).mean(-1), np.sin(angles).mean(-1)], -1)
+
+
+@pytest.mark.parametrize(
+    ("robot", "bounds", "budget", "share"),
+    [
+        (throw, BOUNDS, 30, 0.08),
+        (throw, BOUNDS, 100, 0.01),
+        (throw, BOUNDS, 150, 0.01),
+        (arm, {"parameters": (-np.ones(7), 1), "outcomes": ([-1, -1], 1)}, 60, 0.04),
+    ],
+)
+def test_a_small_budget_is_enough_for_every_seed(robot, bounds, budget, share):
+    """The mean miss is within a `share` of the goals' sd."""
+    low, high = bounds["parameters"]
+    goals = robot(np.random.default_rng(0).uniform(low, high, (100, len(low))))
+    for seed in range(3):
+        skills = etude.explore(robot, movements=budget, seed=seed, evaluations=1, **bounds, **QUIET)
+        miss = np.linalg.norm(robot(skills.reach(goals)) - goals, axis=1).mean()
+        expected, reachable = skills.assess(goals)
+        assert miss < share * np.sqrt(goals.var(0).sum()) and reachable.mean() > 0.9
+        assert miss / 3 < expected.mean() < 3 * miss
+        assert not skills.assess(2 * np.abs(goals).max(0)).reachable
+
+
+def test_a_sensor_that_is_sometimes_wrong_does_no_harm():
+    rng = np.random.default_rng(0)
+
+    def robot(parameters):
+        return throw(parameters) + (rng.random() < 0.05) * rng.normal(0, 2000, 2)
+
+    assert misses(etude.explore(robot, movements=100, evaluations=1, **BOUNDS, **QUIET)).max() < 20

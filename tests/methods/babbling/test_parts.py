@@ -8,7 +8,7 @@ from etude.core.ring import Ring
 from etude.methods.babbling.interest import InterestMap, competence, interest
 from etude.methods.babbling.inverses import local_inverse
 from etude.methods.babbling.memory import Memory
-from etude.numerics import surface
+from etude.numerics import exact_surface, surface
 
 
 def test_competence_and_interest_are_as_published():
@@ -69,3 +69,10 @@ def test_a_surface_that_is_too_smooth_knows_its_error(size):
     y = np.sin(5 * x[:, :2]) + 0.1 * rng.standard_normal((2000, 2))
     found = surface.fit(surface.sized(np.eye(3), x, size), x, y, x[:300])
     assert found.error == pytest.approx(np.sqrt(np.square(found(x) - y).sum(1).mean()), rel=0.1)
+
+
+def test_the_gradient_of_an_exact_surfaces_cost():
+    rng = np.random.default_rng(0)
+    z, y, logs = rng.normal(size=(20, 3)), rng.normal(size=(20, 2)), rng.normal(size=4)
+    slope = approx_fprime(logs, lambda x: exact_surface.cost(x, z, y)[0], 1e-6)
+    np.testing.assert_allclose(exact_surface.cost(logs, z, y)[1], slope, atol=1e-3)

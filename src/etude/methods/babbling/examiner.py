@@ -8,7 +8,7 @@ from etude.core.judge import Verdict
 from etude.core.robot import Robot
 from etude.methods.babbling.repertoire import Repertoire
 from etude.numerics.arrays import Array
-from etude.numerics.statistics import mean_interval
+from etude.numerics.intervals import NONNEGATIVE, mean_interval
 
 
 class GoalTest:
@@ -36,7 +36,7 @@ class GoalTest:
 
     def test(self, repertoire: Repertoire) -> dict[str, Any]:
         misses, zones = self.misses(repertoire), self.robot.zones(self.goals)
-        low, high = mean_interval(misses)
+        low, high = mean_interval(misses, NONNEGATIVE)
         return {
             "error": float(misses.mean()),
             "error_interval": [low, high],

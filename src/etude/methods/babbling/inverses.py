@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from etude.numerics import surface
 from etude.numerics.arrays import Array, Weights
+from etude.numerics.exact_surface import fit_robustly
 from etude.numerics.gaussian_process import unit_bumps
 from etude.numerics.surface import Surface
 
@@ -103,7 +104,7 @@ class Modelled:
 
     def __init__(self, arrays: Weights) -> None:
         self.arrays, self.parameters = arrays, arrays["parameters"]
-        self.surface = Surface(*(arrays[name] for name in Surface._fields))
+        self.surface = Surface.of(arrays)
         self.share, self.fine = float(arrays["share"]), arrays["sharpness"] * self.surface.metric
         smooth = self.surface(self.parameters)
         self.residuals = arrays["outcomes"] - smooth
@@ -139,21 +140,15 @@ class Modelled:
         rows = _nearest(self._by_parameters, parameters @ self.fine[:, -8:])
         return self._forward(self.patches(rows), parameters[:, None])[0][:, 0]
 
-    def reach(self, goals: Array, tries: int = 6, steps: int = 3, stride: float = 0.25) -> Answer:
-        """Levenberg-Marquardt from the nearest movements; then the one expected to miss least."""
+    def reach(self, goals: Array, tries: int = 6, steps: int = 0, stride: float = 0.25) -> Answer:
+        """Levenberg-Marquardt from the nearest movements; then the one expected to miss least.
+
+        By default it takes 3 steps, or 8 on an exact surface, whose movements lie further apart.
+        """
+        steps = steps or (8 if self.surface.amplitude else 3)
         rows = _nearest(self.by_outcome, goals, NEIGHBOURS if self.share else tries)
         patches, anchors = self.patches(rows), self.parameters[rows[:, :tries]]
-        x, spread = anchors, np.sqrt(self.outcomes.var(0).sum()) + 1e-100
-        for _ in range(steps):
-            values, slopes = self._forward(patches, x)
-            miss = (goals[:, None] - values)[..., None]
-            wide = np.linalg.norm(miss, axis=-2, keepdims=True)  # out of reach, it becomes descent
-            damping = (1e-4 * spread**2 + 0.2 * spread * wide) * np.eye(goals.shape[1])
-            pinned = (np.abs(x) >= 1) & ((slopes * miss).sum(-2) * x > 0)
-            slopes = slopes * ~pinned[..., None, :]
-            change = (slopes.mT @ np.linalg.solve(slopes @ slopes.mT + damping, miss))[..., 0]
-            length = np.linalg.norm(change, axis=-1, keepdims=True)
-            x = (x + change * stride / np.maximum(length, stride)).clip(-1, 1)
+        x = self._descend(patches, anchors, goals, steps, stride)
         x = np.where(self._looks_bound_to_fail(x, anchors)[..., None], anchors, x)
         x = np.concatenate([x, anchors[:, :2]], 1)
         flat, bumps = x.reshape(-1, x.shape[-1]), unit_bumps(x @ self.fine, patches.centres)
@@ -166,6 +161,33 @@ class Modelled:
         best = (np.square(goals[:, None] - values).sum(-1) + 2 * variance).argmin(1)
         return Answer(*(found[np.arange(len(goals)), best] for found in (x, values, variance)))
 
+    def _descend(
+        self, patches: Patches, x: Array, goals: Array, steps: int, stride: float
+    ) -> Array:
+        """Take damped steps from `x` (goals, tries, parameters), each no longer than `stride`.
+
+        On an exact surface, a step that misses by more is taken back and tried at half the length.
+        """
+        spread = np.sqrt(self.outcomes.var(0).sum()) + 1e-100
+        careful, last = bool(self.surface.amplitude), tuple[Array, ...]()
+        for step in range(steps + careful):
+            values, slopes = self._forward(patches, x)
+            miss = (goals[:, None] - values)[..., None]
+            wide = np.linalg.norm(miss, axis=-2, keepdims=True)  # out of reach, it becomes descent
+            damping = (1e-4 * spread**2 + 0.2 * spread * wide) * np.eye(goals.shape[1])
+            pinned = (np.abs(x) >= 1) & ((slopes * miss).sum(-2) * x > 0)
+            slopes = slopes * ~pinned[..., None, :]
+            change = (slopes.mT @ np.linalg.solve(slopes @ slopes.mT + damping, miss))[..., 0]
+            change *= stride / np.maximum(np.linalg.norm(change, axis=-1, keepdims=True), stride)
+            now: tuple[Array, ...] = (x, change, wide[..., 0])
+            if careful and last:
+                worse = now[2] > last[2]
+                retry = (last[0], last[1] / 2, last[2])
+                now = tuple(np.where(worse, *pair) for pair in zip(retry, now, strict=True))
+            last = now
+            x = now[0] if step == steps else (now[0] + now[1]).clip(-1, 1)
+        return x
+
     def _looks_bound_to_fail(self, x: Array, anchors: Array) -> Array:
         """Whether a movement that failed is nearer than the one that each was derived from."""
         if not len(failed := self.arrays["failed"]):
@@ -174,29 +196,43 @@ class Modelled:
 
 
 def fit_model(
-    earlier: Weights, x: Array, y: Array, failed: Array, noise: float, rng: np.random.Generator
+    fitted: Weights, x: Array, y: Array, failed: Array, noise: float, rng: np.random.Generator
 ) -> Modelled:
-    """Going on from the `earlier` model's metric, if any. `noise` is a repeat's expected squared
-    miss. One other size of the metric is tried each time, so that a fit takes two passes."""
+    """Add the local correction to a surface. `noise` is a repeat's expected squared miss."""
+    arrays = fitted | {"parameters": x, "outcomes": y, "failed": failed[-1000:]}
+    share, smooth = np.clip(1 - noise / arrays["error"] ** 2, 0, 1), Surface.of(fitted)
+    if smooth.amplitude and np.square(smooth(x) - y).sum(1).mean() < 0.05 * smooth.error**2:
+        share = 0.0  # the surface passes through every movement, so there is nothing to correct
+    model = Modelled(arrays | {"share": share * (share > 0.5), "sharpness": 1.0})
+    arrays = model.arrays | {"sharpness": _sharpness(model, rng)}
+    return Modelled({name: np.asarray(value) for name, value in arrays.items()})
+
+
+def exact_surface(x: Array, y: Array) -> tuple[Weights, Array]:
+    """Return the arrays of an exact surface, which suits few movements, and the rows it trusts."""
+    found, kept = fit_robustly(x, y)
+    return found._asdict() | {"size": found.size, "trend": 1.3}, kept
+
+
+def sparse_surface(earlier: Weights, x: Array, y: Array, rng: np.random.Generator) -> Weights:
+    """Return the arrays of a sparse surface, going on from the `earlier` one's metric, if any.
+
+    One other size of the metric is tried each time, so that a fit takes two passes.
+    """
     count = int(np.clip(13 * np.sqrt(len(x)), 200, 900))
     centres = x[rng.permutation(len(x))[:count]]
     if earlier:
-        size, last = float(earlier["size"]), Surface(*map(earlier.get, Surface._fields))
+        size, last = float(earlier["size"]), Surface.of(earlier | {"doubt": None})
     else:
         size, last = 0.7, surface.fit(surface.sized(np.eye(x.shape[1]), x, 0.7), x, y, centres)
         for _ in range(2):
             last = surface.fit(surface.better_metric(last, centres, size), x, y, centres)
     metric, trend = surface.better_metric(last, centres, size), float(earlier.get("trend", 1.3))
     fits = [surface.fit(metric * factor, x, y, centres) for factor in (1, trend)]
-    changed = bool(
-        fits[1].error * trend ** (10 / len(x)) < fits[0].error
-    )  # when in doubt, the smoother
-    arrays = fits[changed]._asdict() | {"parameters": x, "outcomes": y, "failed": failed[-1000:]}
-    arrays |= {"size": size * trend**changed, "trend": trend if changed else 1 / trend}
-    share = np.clip(1 - noise / arrays["error"] ** 2, 0, 1)
-    model = Modelled(arrays | {"share": share * (share > 0.5), "sharpness": 1.0})
-    arrays = model.arrays | {"sharpness": _sharpness(model, rng)}
-    return Modelled({name: np.asarray(value) for name, value in arrays.items()})
+    # When in doubt, the smoother is taken.
+    changed = bool(fits[1].error * trend ** (10 / len(x)) < fits[0].error)
+    carried = {"size": size * trend**changed, "trend": trend if changed else 1 / trend}
+    return fits[changed]._asdict() | carried
 
 
 def _sharpness(model: Modelled, rng: np.random.Generator) -> float:

@@ -18,12 +18,18 @@ class Modelling(Strategy):
 
     FIRST, GROWTH = 100, 4
     """Random movements come first. Each round then adds a share of 1 / GROWTH."""
+    FEW = 1000
+    """A budget under this, or an open one, is spent frugally until so many movements are made."""
     STALLED = 0.1
     """Help is wanted once under this share of the latest outcomes lie where none had been."""
 
     def __init__(self, settings: BabblingSettings, state: State, memory: Memory) -> None:
         super().__init__(settings, state, memory)
         self.first = min(self.FIRST, max(10, 4 * memory.size))
+        self.frugal = (settings.movements or 0) < self.FEW
+        """Whether to spend more computing on each movement: an even start, and exact fits."""
+        if self.frugal and settings.movements:
+            self.first = min(self.first, max(10, settings.movements // 2))
         self._fitted: tuple[int, inverses.Modelled] | None = None
 
     def _model(self) -> inverses.Modelled:
@@ -31,13 +37,14 @@ class Modelling(Strategy):
         memory, count = self.memory, len(self.memory)
         if self._fitted is None or self._fitted[0] != count:
             done, rng = memory.done, generator(self.settings.seed, f"model {count}")
-            rows = (
-                memory.parameters[done],
-                memory.outcomes[done],
-                np.delete(memory.parameters, done, 0),
-            )
-            earlier = self.state.notes.get("model", {})
-            self._fitted = count, inverses.fit_model(earlier, *rows, self._noise(), rng)
+            x, y = memory.parameters[done], memory.outcomes[done]
+            if self.frugal and count < self.FEW:
+                fitted, kept = inverses.exact_surface(x, y)
+                x, y = x[kept], y[kept]
+            else:
+                fitted = inverses.sparse_surface(self.state.notes.get("model", {}), x, y, rng)
+            failed = np.delete(memory.parameters, done, 0)
+            self._fitted = count, inverses.fit_model(fitted, x, y, failed, self._noise(), rng)
         return self._fitted[1]
 
     def _repeats(self) -> Array:
@@ -60,6 +67,9 @@ class Modelling(Strategy):
 
     def episode(self, room: int) -> Iterator[Moves]:
         made, known = len(self.memory), len(self.memory.done)
+        if self.frugal and made < self.first:
+            yield self.moves(self._design()[made : made + room], Why.RANDOM)
+            return
         if known < self.first:
             yield self.random(min(room, max(self.first - known, made // self.GROWTH)))
             return
@@ -73,9 +83,15 @@ class Modelling(Strategy):
         moves = self.moves(aimed + self.rng.normal(0, self._shake(), aimed.shape), Why.GOAL, goals)
         repeats = self._repeats()
         if len(repeats) < 3 or (repeats.any() and len(repeats) < 60):  # to tell noise from error
-            again = np.arange(1, count, 2)[:5]
+            again = np.arange(1, count, 2)[: np.clip(count // 8, 1, 5) if self.frugal else 5]
             moves.parameters[again], moves.why[again] = moves.parameters[again - 1], Why.REPEAT
         yield moves
+
+    def _design(self) -> Array:
+        """Return the first movements: the middle of the bounds, and then a Latin hypercube."""
+        rng, shape = generator(self.settings.seed, "design"), (self.first - 1, self.memory.size)
+        cells = rng.random(shape).argsort(0) + rng.random(shape)
+        return np.vstack([np.zeros(shape[1]), 2 * cells / shape[0] - 1])
 
     def _shake(self) -> float:
         return 0.09 * (self.FIRST / max(len(self.memory), self.FIRST)) ** 0.5

@@ -62,7 +62,10 @@ class Repertoire:
         slack = max(
             _TOLERANCE, len(self._inverse.outcomes) ** (-1 / len(half)) * 2 * (self.kind == "local")
         )
-        reachable = np.linalg.norm(outcomes - rows, axis=1) <= slack * spread + 1e-12
+        doubt = 0.0
+        if self.arrays.get("amplitude"):  # so few movements leave the edge of the reach uncertain
+            doubt = np.maximum(np.sqrt(variance), self.arrays["error"])
+        reachable = np.linalg.norm(outcomes - rows, axis=1) <= slack * spread + doubt + 1e-12
         return Assessment(*(self._as_given(goals, self.outcomes, x) for x in (miss, reachable)))
 
     @cached_property

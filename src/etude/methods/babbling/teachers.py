@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from etude.core.errors import UsageError
+from etude.core.files import has_suffix
 from etude.core.robot import Demonstrations, Robot
 from etude.numerics.arrays import Array
-
-_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 def checked_demonstration(robot: Robot, parameters: Any, outcome: Any) -> tuple[Array, Array]:
@@ -53,7 +52,10 @@ def from_folder(robot: Robot, folder: Path) -> Demonstrations:
             f"{robot.name} has no movement primitive to fit trajectories to. In Python, give an "
             "etude.Bezier as its parameters."
         )
-    files = sorted(x for x in folder.glob("[!.~]*") if x.suffix.lower() in _SUFFIXES)
+    from etude.core.grid import holds_table
+
+    found = sorted(x for x in folder.glob("[!.~]*") if x.is_file())
+    files = [x for x in found if has_suffix(x, ".csv") or holds_table(x)]  # a bad CSV is refused
     if not files:
         raise UsageError(
             f'The teacher must be "none" or a folder of CSV files, and {folder} is not.'
@@ -67,14 +69,17 @@ def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
 
     assert robot.primitive
     table, primitive = Table(path), robot.primitive
-    folded = [name.casefold() for name in table.names]
-    if missing := [x for x in primitive.joints if x.casefold() not in folded]:
+    if missing := [x for x in primitive.joints if table.lookup(x) is None]:
         raise UsageError(
             f"{path} lacks the joints {', '.join(missing)}. Its columns are "
             f"{', '.join(filter(None, table.names))}, and the robot's joints are "
             f"{', '.join(primitive.joints)}."
         )
-    curves = table.numbers([table.find(name) for name in primitive.joints])
+    low, high = (x[:: primitive.points] for x in primitive.box)
+    columns = [table.find(name) for name in primitive.joints]
+    in_degrees = np.array([table.angle_unit(i) == "deg" for i in columns])
+    in_degrees &= np.maximum(-low, high) <= 2 * np.pi  # wider bounds are in degrees themselves
+    curves = table.numbers(columns) * np.where(in_degrees, np.pi / 180, 1)
     time = clock.values if (clock := find_clock(table)) else np.arange(len(curves))
     for row in np.flatnonzero(~(np.diff(time) >= 0))[:1]:
         raise UsageError(
@@ -83,13 +88,12 @@ def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
         )
     if len(np.unique(time)) <= primitive.points:
         raise UsageError(f"{path} needs rows at more than {primitive.points} different times.")
-    low, high = (x[:: primitive.points] for x in primitive.box)
     for row, k in np.argwhere(np.abs(2 * curves - low - high) > 2 * (high - low))[:1]:
         raise UsageError(
             f"Joint {primitive.joints[k]!r} is at {curves[row, k]:g} in row {table.line(row)} of "
             f"{path}, far outside {low[k]:g} to {high[k]:g}. Check its unit."
         )
     outcome = np.full(len(robot.labels), np.nan)
-    if all(name.casefold() in folded for name in robot.labels):
+    if all(table.lookup(name) is not None for name in robot.labels):
         outcome = table.numbers([table.find(name) for name in robot.labels], gaps=True)[-1]
     return primitive.fit((time - time[0]) / (time[-1] - time[0]), curves), outcome
