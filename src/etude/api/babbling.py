@@ -52,12 +52,22 @@ class Babbling(Sitting):
         return from_folder(robot, Path(named))
 
     def check_budget(self, driver: Driver, resuming: bool) -> None:
-        if not self.objects.get("told"):
+        ends_here = driver.spent == driver.settings.budget and not driver.run.finished
+        if not (self.objects.get("told") or ends_here):
             super().check_budget(driver, resuming)
 
     def driver(self, run: Run) -> Driver:
-        self.learner.settings = self.plan.settings  # with the run's own budget
-        return Driver(run, self.plan.settings, self.learner, self.judge, self.started)
+        from etude.methods.babbling.journal import Journal
+
+        learner = self.learner
+        learner.settings = self.plan.settings  # with the run's own budget
+        driver = Driver(run, self.plan.settings, learner, self.judge, self.started)
+        if not self.robot.simulated:
+            journal = Journal(run.journal_file, self.robot)
+            for samples in learner.recover(driver.state, journal):
+                driver.accumulate(samples)
+            learner.journal, learner.checkpoint = journal, driver.checkpoint
+        return driver
 
     def learn(self, driver: Driver, progress: Progress, until: float) -> bool:
         try:
@@ -66,6 +76,7 @@ class Babbling(Sitting):
             if driver.run.checkpoint_file.exists():
                 with suppress(Exception):  # the checkpoint goes first
                     driver.save()
+                    self._recording(driver).save(driver.run.movements_file)
             raise
 
     def account(self, run: Run, driver: Driver) -> dict[str, Any]:

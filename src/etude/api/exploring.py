@@ -1,10 +1,13 @@
 """`explore`; and Explorer, for a robot whose movements the user makes."""
 
+import functools
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from etude.api.training import opened, train
 from etude.core.errors import UsageError
@@ -15,6 +18,8 @@ from etude.methods.babbling.memory import Why
 from etude.methods.babbling.repertoire import Repertoire
 from etude.numerics.arrays import Array
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _AS_ASKED = 0.1
 """A movement this near the one asked for, in half ranges, is that one, as the robot rounded it."""
 
@@ -59,6 +64,23 @@ def robot(parameters: Array) -> None:
     raise UsageError("Only etude.Explorer can continue this run.")
 
 
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, so it is done once."""
+    return ThreadpoolController()
+
+
+def _on_one_thread(method: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Hold BLAS to one thread during the method, as `explore` does, so that both give one run."""
+
+    @functools.wraps(method)
+    def held(*arguments: _P.args, **options: _P.kwargs) -> _R:
+        with _thread_pools().limit(limits=1):
+            return method(*arguments, **options)
+
+    return held
+
+
 class Explorer:
     """Goal babbling in your own loop. Every outcome that it is told is on disk when `tell` returns.
 
@@ -78,8 +100,10 @@ class Explorer:
         if stored:
             settings = {name: x for name, x in Run(out).config.items() if name != "task"} | settings
         given, self._report = _as_settings(settings) | {"told": True, "stored": stored}, report
-        with ExitStack() as stack:
+        with ExitStack() as stack:  # what this changes in the process must not outlast the call
             self._sitting, self.run = opened(stack, robot, given, out, True, time.monotonic())
+        with ExitStack() as stack:
+            stack.enter_context(self.run.locked())
             self._driver = self._sitting.begin(self.run, [])
             self._driver.prepare_folder()
             self._stack: ExitStack | None = stack.pop_all()
@@ -89,12 +113,15 @@ class Explorer:
     def movements(self) -> int:
         return self._driver.spent
 
+    @_on_one_thread
     def ask(self) -> Array:
         """The parameters to try next. They stay the same until their outcome is told."""
+        self._require_open()
         return self._sitting.robot.parameters.within(
             self._learner.ask(self._state, 1).parameters[0]
         )
 
+    @_on_one_thread
     def tell(self, parameters: Any, outcome: Any) -> None:
         """Record any movement, asked for or not. If it failed, its outcome is None."""
         self._require_open()
@@ -108,9 +135,8 @@ class Explorer:
         moves = learner.strategy(self._state).moves(rows, Why.TOLD)
         if (asked := learner.queued) and np.abs(asked.parameters - rows).max() < _AS_ASKED:
             moves = asked._replace(parameters=moves.parameters)
-        due = self.movements + 1 >= 2 * max(
-            self._driver.ledger.best, 25
-        )  # a snapshot at each doubling
+        # A snapshot is kept each time that the movements have doubled.
+        due = self.movements + 1 >= 2 * max(self._driver.ledger.best, 25)
         self._driver.advance(
             lambda x, _: (x, learner.tell(x, moves, outcomes)), lambda _: None, due
         )
@@ -132,10 +158,12 @@ class Explorer:
         self._driver.checkpoint()
 
     @property
+    @_on_one_thread
     def repertoire(self) -> Repertoire:
         """From all the movements so far."""
         return self._driver.skill()
 
+    @_on_one_thread
     def close(self) -> None:
         """Write the repertoire, the result and the report, and let go of the run."""
         if stack := self._stack:

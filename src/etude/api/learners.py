@@ -10,8 +10,9 @@ from etude.api.configuration import Plan, new_plan
 from etude.api.idle import refuse_idle_values
 from etude.api.materials import gather
 from etude.api.practising import Practice
+from etude.api.rig_session import RigWork
 from etude.api.sitting import Sitting
-from etude.api.trying import RigWork, Trials
+from etude.api.trying import Trials
 from etude.bodies.catalogue import TaskSource, recommended, task_name
 from etude.bodies.rig import LABEL as RIG
 from etude.core.policy import Policy

@@ -96,7 +96,7 @@ def _run_page(run: Run, task: TaskSource | None, threads: int, strict: bool) -> 
         from etude.reports.repertoire_page import repertoire_page
 
         return repertoire_page({str(run.path): run}, lambda: _movements(run, task, threads))
-    if run.config["task"].startswith(RIG) or run.config.get("eval_episodes") == 0:  # none to spare
+    if run.config["algo"] == "pilco" and not _may_play(run):
         from etude.reports.pilco_page import pilco_page
 
         return pilco_page(run, str)
@@ -129,6 +129,12 @@ def _run_page(run: Run, task: TaskSource | None, threads: int, strict: bool) -> 
             footage.exception()  # waits, so that only one core is busy
 
         return _page(run, motion, footage.result, controller)
+
+
+def _may_play(run: Run) -> bool:
+    """Return whether a PILCO run's page may play episodes, which it never does on hardware."""
+    spare = run.config.get("eval_episodes") != 0 and not run.config["task"].startswith(RIG)
+    return spare and run.finished and run.result.get("simulated", True)
 
 
 def _chain_page(run: Run, task: TaskSource | None, threads: int, strict: bool) -> str:

@@ -43,9 +43,18 @@ def no_simulator(name: str) -> UsageError:
     )
 
 
+def _any_case(pattern: str) -> str:
+    """Return a glob pattern whose suffix matches in any letter case, as loggers write LOG1.CSV."""
+    stem, dot, suffix = pattern.rpartition(".")
+    if not (dot and suffix.isalnum()):
+        return pattern
+    return stem + dot + "".join(f"[{x.lower()}{x.upper()}]" for x in suffix)
+
+
 class Rig(Task):
     copies = 1
     dt: float
+    horizon: int
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -85,7 +94,7 @@ class Rig(Task):
         found = []
         for pattern in self.patterns:
             whole = self.path.parent / pattern
-            matches = sorted(glob.glob(pattern, root_dir=self.path.parent))  # noqa: PTH207
+            matches = sorted(glob.glob(_any_case(pattern), root_dir=self.path.parent))  # noqa: PTH207
             if not whole.exists() and not (
                 (glob.has_magic(pattern) and whole.parent.is_dir()) or matches
             ):

@@ -61,7 +61,7 @@ ROBOTS: dict[str, Any] = {
 class Function(Robot):
     """A user's own: function(parameters) -> outcome."""
 
-    batch = 1
+    batch, simulated = 1, False
 
     def __init__(
         self, name: str, function: Callable[..., Any], parameters: Box, outcomes: Box

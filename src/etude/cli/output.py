@@ -66,7 +66,11 @@ def as_text(command: str, result: Mapping[str, Any]) -> str:
 
 
 def _policy_lines(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    lines = [(x, _estimate(result, x)) for x in ("score", "return") if result.get(x) is not None]
+    lines = [
+        (x, _estimate(result, x))
+        for x in ("score", "return")
+        if "episodes" in result and result.get(x) is not None
+    ]
     if noisy := result.get("with_noise"):
         lines.append(("noisy", _headline(noisy)))
     if teacher := result.get("expert"):
@@ -164,6 +168,7 @@ def _pilco_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if ahead["cost"] is None:
         yield "next", "random actions; with no model yet, their risk is unknown"
     yield from (("misfit", words) for words in result["misfits"])
+    yield from (("note", words) for words in result.get("notes", ()))
 
 
 def _chain_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -122,7 +122,7 @@ class Driver:
         """Take the learner's own step; or one in which it is told what the user has done."""
         before, spent = self.progress(), self.spent
         self.state, samples = step(self.state, before)
-        self._accumulate(samples)
+        self.accumulate(samples)
         notes, passed = self._coach(spent, samples)
         self.ledger.seconds = time.monotonic() - self.origin
         now = self.progress()
@@ -152,7 +152,8 @@ class Driver:
     def _conclude(self) -> None:
         """After the last step."""
 
-    def _accumulate(self, samples: Samples) -> None:
+    def accumulate(self, samples: Samples) -> None:
+        """Add measurements to the next row of the log."""
         for name, values in samples.items():
             total, count = self.ledger.sums.get(name, (0.0, 0))
             self.ledger.sums[name] = [total + float(np.sum(values)), count + np.size(values)]

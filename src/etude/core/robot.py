@@ -135,6 +135,8 @@ class Robot(ABC):
     primitive: Bezier | None = None
     batch: int = 256
     """The most movements that are worth performing at once."""
+    simulated: bool = True
+    """Whether movements are known to be cheap to repeat. If not, each is saved as it is made."""
 
     @abstractmethod
     def perform(self, parameters: Array, rng: np.random.Generator | None) -> Array:

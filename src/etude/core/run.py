@@ -37,6 +37,7 @@ class Run:
         self.trials_file = self.path / "trials.safetensors"
         self.repertoire_file = self.path / "repertoire.safetensors"
         self.movements_file = self.path / "movements.safetensors"
+        self.journal_file = self.path / "movements.csv"
         self.result_file = self.path / "result.json"
         self.report_file = self.path / "report.html"
 
@@ -54,7 +55,7 @@ class Run:
             raise UsageError(
                 f"{self.path} is not a run folder: it has no config.toml written by `etude train`."
             )
-        files.check_version(self.config_file, "config", config.pop("format"))
+        files.migrate(self.config_file, "config", config.pop("format"), config)
         return config
 
     @property
@@ -67,7 +68,7 @@ class Run:
             raise UsageError(f"{self.path} has not finished. Continue it with `etude resume`.")
         with files.reading(self.result_file, "result"):
             result: dict[str, Any] = json.loads(self.result_file.read_bytes())
-            files.check_version(self.result_file, "result", result["format"])
+            files.migrate(self.result_file, "result", result["format"], result)
         return result
 
     @property
@@ -166,12 +167,16 @@ class Run:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         if "myosuite" in sys.modules:
             versions["myosuite"] = getattr(sys.modules["myosuite"], "__version__", "unknown")
+        hashes: dict[str, str] = {}
+        for file in inputs:  # logs from several folders may share a name
+            name = str(file) if file.name in hashes else file.name
+            hashes[name] = hashlib.sha256(file.read_bytes()).hexdigest()
         entry = {
             "python": platform.python_version(),
             "platform": platform.platform(),
             "threads": threads,
             "packages": versions,
-            "inputs": {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in inputs},
+            "inputs": hashes,
         }
         path = self.path / "provenance.jsonl"
         earlier = path.read_bytes() if path.exists() else b""

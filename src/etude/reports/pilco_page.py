@@ -29,6 +29,7 @@ def pilco_page(run: Run, video: Callable[[], str]) -> str:
         _headline(result),
         note(_method(config, result)),
         *(f'<p class="missing">The model does not fit. {escape(x)}</p>' for x in result["misfits"]),
+        *map(note, result.get("notes", ())),
         f"<h2>From novice to expert</h2>{film}" * bool(film),
         *trials,
         settings(config),
@@ -83,8 +84,10 @@ def _row(trial: Mapping[str, Any], dt: float | None) -> dict[str, str]:
 def _trials(run: Run, result: Mapping[str, Any]) -> list[str]:
     recording, log = Recording.load(run.trials_file), run.metrics
     after = dict(zip(log["trials"], log.get("eval_return", ()), strict=False))
+    logged = any("log" in trial for trial in result["history"])
     rows = [
-        {"trial": str(number), **_row(trial, recording.dt)}
+        {"trial": str(number), **({"log": trial.get("log", "")} if logged else {})}
+        | _row(trial, recording.dt)
         | ({"next policy's return": _known(after.get(number))} if after else {})
         for number, trial in enumerate(result["history"], 1)
     ]

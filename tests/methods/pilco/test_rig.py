@@ -150,3 +150,60 @@ def test_logs_that_were_never_learned_from_are_not_forgotten():
         etude.pilco("rig.toml", logs="log.csv", out="run")
     with pytest.raises(UsageError, match="Give them again"):
         etude.resume("run")
+
+
+QUICK = {"quiet": True, "report": False, "threads": 1}
+
+
+def test_every_log_counts_once_however_alike_they_are(monkeypatch):
+    Path("rig.toml").write_text('logs = ["*.csv"]\n' + RIG)
+    trials = swings(3, 30, push=0, sensor=1e-3)
+    idle = swings(1, 8, policy=Idle(), push=0, sensor=1e-3)[0]
+
+    def after_idling(trial):
+        pairs = zip((idle.observations[:-1], idle.actions), trial, strict=False)
+        return trial._replace(**dict(zip(trial._fields, map(np.vstack, pairs), strict=False)))
+
+    write("a.csv", idle)
+    write("b.CSV", first := after_idling(trials[0]))
+    write("c.csv", first._replace(observations=1.0001 * first.observations))
+    write("d.csv", first)
+    run = etude.pilco("rig.toml", updates=1, policy="linear", **QUICK)
+    assert [x["log"] for x in run.result["history"]] == ["a.csv", "b.CSV", "c.csv"]
+    assert run.result["notes"] == ["d.csv repeats a trial of b.CSV, which counts once."]
+
+    lines = write("e.csv", after_idling(trials[1])).read_text()
+    Path("e.csv").write_text("\n".join(lines.splitlines()[:25]))
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr("etude.methods.pilco.learner.Pilco.tell", die)
+        etude.tell(run, "e.csv", **QUICK)
+    with pytest.raises(UsageError, match="etude resume"):
+        etude.ask(run)
+    Path("e.csv").unlink()
+    assert etude.resume(run, **QUICK).result["history"][3]["steps"] == 23
+    Path("e.csv").write_text(lines)
+    steps = [x["steps"] for x in etude.tell(run, "e.csv", **QUICK).result["history"]]
+    assert steps == [7, 37, 37, 37]
+
+
+class Idle:
+    def reset(self):
+        return None
+
+    def __call__(self, observation, memory):
+        return [0.0], None
+
+
+def die(*_):
+    raise MemoryError
+
+
+@pytest.mark.parametrize("rig", [{"push": 0}, {"sensor": 0.003}, {"wall": 0.5}])
+def test_a_reset_begins_a_trial_and_an_impact_does_not(rig):
+    one, other = swings(2, **rig)
+    joined = [np.vstack([one.observations[:-1], other.observations])]
+    joined.append(np.vstack([one.actions, other.actions]))
+    log = read(write("both.csv", type(one)(*joined, None, None)).read_text().splitlines())
+    for found, trial in zip(log.trials, (one, other), strict=True):
+        np.testing.assert_allclose(found.observations, trial.observations[:-1], atol=1e-5)
+    assert "before row 52" in log.notes[0]

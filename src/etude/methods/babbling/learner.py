@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from etude.core.errors import TrainingError, UsageError
+from etude.core.interrupts import stop_requested
 from etude.core.learner import Samples
 from etude.core.ring import Ring
 from etude.core.robot import Demonstrations, Robot
@@ -15,6 +16,7 @@ from etude.core.seeds import generator
 from etude.core.trees import Loose
 from etude.methods.babbling import teachers
 from etude.methods.babbling.curious import Curious
+from etude.methods.babbling.journal import Journal
 from etude.methods.babbling.memory import Memory, Why
 from etude.methods.babbling.modelling import Modelling
 from etude.methods.babbling.repertoire import Repertoire
@@ -56,6 +58,9 @@ class Babbler:
         self.faults: list[str] = []
         """The exceptions of the latest movements, since the last that had none."""
         self.first_fault: str | None = None
+        self.journal: Journal | None = None
+        self.checkpoint: Callable[[], None] = lambda: None
+        """Called after a demonstration or a plan of several movements, which no journal holds."""
         self._strategy: Strategy | None = None
         self._episode: Iterator[Moves] = iter(())
         self._queue: Moves | None = None
@@ -104,8 +109,27 @@ class Babbler:
                     "are recorded as failed. Mend the cause, and resume the run."
                 )
             moves = self.ask(state, min(left, self.robot.batch))
+            if stop_requested():
+                break
             found.append(self.tell(state, moves, self._perform(state, moves.parameters)))
-        return state, {name: np.concatenate([x[name] for x in found]) for name in self.metrics}
+        return state, {x: np.concatenate([[], *(each[x] for each in found)]) for x in self.metrics}
+
+    def recover(self, state: State, journal: Journal) -> list[Samples]:
+        """Add the movements that were made after `state` was saved, without making them again."""
+        self.strategy(state)
+        found, strayed = [], False
+        for parameters, moves, outcome in journal.after(self.spent(state)):
+            asked = self.queued
+            if asked and (self.robot.parameters.within(asked.parameters) == parameters).all():
+                moves = asked
+            elif moves.why[0] != Why.TOLD:
+                self._enqueue(state, None)
+                strayed = True
+            found.append(self.tell(state, moves, outcome))
+        if strayed:  # the saved generator would draw those same movements again
+            fresh = generator(self.settings.seed, f"recovered {self.spent(state)}")
+            state.rng.bit_generator.state = fresh.bit_generator.state
+        return found
 
     def _mark(self, state: State) -> int:
         """The next count of movements at which a row of the log is due."""
@@ -147,6 +171,8 @@ class Babbler:
             self._enqueue(state, next(self._episode, None))
             if self._queue is None:
                 self._episode = self._next_episode(state)
+            elif len(self._queue.why) > 1:
+                self.checkpoint()
         assert self._queue
         return self._queue.rows(slice(most))
 
@@ -162,6 +188,8 @@ class Babbler:
     def tell(self, state: State, moves: Moves, outcomes: Array) -> Samples:
         """Outcomes are in the robot's units."""
         space = self.robot.outcomes
+        if self.journal:
+            self.journal.append(self.spent(state) + 1, moves, outcomes[0])
         self.strategy(state).memory.add(moves.parameters, space.scaled(outcomes), *moves[1:])
         if self._queue and moves.why[0] != Why.TOLD:
             self._enqueue(state, self._queue.rows(slice(len(outcomes), None)))
@@ -179,6 +207,7 @@ class Babbler:
             state.notes["asked"] = state.notes["asked"] + 1
             if shown := self._demonstration(state):
                 self._note(state, *shown)
+                self.checkpoint()
         room = min(self._mark(state) - self.spent(state), 1000 + self.spent(state))
         if self.settings.method != "model":
             room = min(room, self.settings.period - self.spent(state) % self.settings.period)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from etude.core.recording import Recording
+from etude.methods.pilco.duplicates import Logged
 from etude.methods.pilco.layout import Trial, observed_periods
-from etude.methods.pilco.learner import Pilco, State, trials_of
+from etude.methods.pilco.learner import Pilco, State, trials_of, waiting_records
 from etude.methods.pilco.review import misfits
-from etude.numerics.arrays import Array, Weights
+from etude.numerics.arrays import Array
 
 _BANDS = ("low", "median", "high")
 
@@ -19,7 +20,7 @@ def _number(value: Any) -> float | None:
 
 def history(learner: Pilco, state: State) -> dict[str, Any]:
     trials, dt, outlook = trials_of(state), learner.task.dt, state.found.get("outlook", {})
-    rows = [_row(learner, x, state.trials[str(i)].get("review", {})) for i, x in enumerate(trials)]
+    rows = [_row(learner, state.trials[str(i)]) for i in range(len(trials))]
     steps, cost = sum(row["steps"] for row in rows), outlook.get("cost", np.full(4, np.nan))
     return {
         "steps": steps,
@@ -37,9 +38,11 @@ def history(learner: Pilco, state: State) -> dict[str, Any]:
     }
 
 
-def _row(learner: Pilco, trial: Trial, review: Weights) -> dict[str, Any]:
+def _row(learner: Pilco, record: dict[str, Any]) -> dict[str, Any]:
+    (trial, _, log), review = Logged.stored(record), record.get("review", {})
     cost, guarded = float(np.nansum(review.get("met", 0))), bool(learner.settings.safe)
     return {
+        **({"log": log} if log else {}),
         "steps": int(np.isfinite(trial.actions[:, 0]).sum()),
         "return": -cost if np.isnan(trial.rewards).any() else float(trial.rewards.sum()),
         "cost": cost,
@@ -55,12 +58,13 @@ def _row(learner: Pilco, trial: Trial, review: Weights) -> dict[str, Any]:
 def recording(learner: Pilco, state: State) -> Recording:
     """The trials, with angles unwrapped in `followed`, and the forecasts as `predicted_low` and so
     on. Forecasts and costs stand in the rows of decisions, with NaN between them."""
-    task, trials, hold = learner.task, trials_of(state), learner.system.known.hold
+    task, hold = learner.task, learner.system.known.hold
+    trials = [*trials_of(state), *(Trial(**x["data"]) for x in waiting_records(state))]
     seen, sight = task.observations.names, state.found.get("sight")
     periods = observed_periods(sight) if sight else np.zeros(len(seen))
     parts = []
     for i, trial in enumerate(trials):
-        review, steps = state.trials[str(i)].get("review", {}), len(trial.actions)
+        review, steps = state.trials.get(str(i), {}).get("review", {}), len(trial.actions)
 
         def spread(values: Array | None, width: int, steps: int = steps) -> Array:
             rows = np.full((steps, width), np.nan)

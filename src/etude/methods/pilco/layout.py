@@ -84,6 +84,8 @@ class Layout:
         self.known = known
         rows = np.concatenate([x.observations for x in trials])
         rows = rows[np.isfinite(rows).all(1)]
+        self.precision = 1e-6 if np.array_equal(rows, rows.astype(np.float32)) else 1e-12
+        """A change under this share of an observation's size is only rounding."""
         steps = np.concatenate([np.diff(x.observations, axis=0, append=np.nan) for x in trials])
         wraps = wrapping(rows, steps, known.periods)
         periods = np.where(known.periods > 0, known.periods, wraps)
@@ -143,7 +145,8 @@ class Layout:
         """For these rows of states, or of states and actions: angles as sine and cosine, and the
         other columns (or those in `keep`) at unit scale."""
         width, sd = rows.shape[1], np.maximum(rows.std(0), np.ptp(rows, axis=0) / 6)
-        sd = np.where(sd > 1e-6 * np.abs(rows).max(0), sd, np.maximum(np.abs(rows).max(0), 1))
+        largest = np.abs(rows).max(0)
+        sd = np.where(sd > self.precision * largest, sd, np.maximum(largest, 1))
         sd[self.modelled :] = np.maximum(sd[self.modelled :], 0.3)  # actions have a known range
         plain = np.setdiff1d(np.arange(width) if keep is None else keep, self.angles)
         scaling = (np.eye(width) / sd)[:, plain]

@@ -1,6 +1,6 @@
 """PILCO's loop: run a trial, model all trials, find a policy on the model.
 
-A step is split in two, so that the user can run the trial: `policy` asks, and `tell` learns.
+A trial is run by `with_trial`, or by the user with `policy`. Then `step` learns from it.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +37,13 @@ class State(NamedTuple):
     found: Loose
     """The latest search's outcome, the `sight` that it holds for, and its policy's `outlook`."""
     waiting: Loose
-    """A trial that has been run, and not yet learned from."""
+    """Not yet learned from: one trial's `data` and `score`; or by number, a rig's `logs`."""
+
+
+def waiting_records(state: State) -> list[dict[str, Any]]:
+    if logs := state.waiting.get("logs"):
+        return [logs[str(i)] for i in range(len(logs))]
+    return [state.waiting] if state.waiting else []
 
 
 def trials_of(state: State) -> list[Trial]:
@@ -66,13 +72,18 @@ class Pilco:
     def spent(self, state: State) -> int:
         return len(state.trials)
 
+    def with_trial(self, state: State) -> State:
+        """Run a trial and leave it waiting, so that it can be saved before it is learned from."""
+        trial, score = self.run_trial(state)
+        return state._replace(waiting=Loose(data=trial._asdict(), score=np.array(score)))
+
     def step(self, state: State, progress: float) -> tuple[State, Samples]:
-        """A step runs a trial, and the next learns from it. So a trial is saved before all else."""
-        if not state.waiting:
-            trial, score = self.run_trial(state)
-            return state._replace(waiting=Loose(data=trial._asdict(), score=np.array(score))), {}
-        learned, samples = self.tell(state, [Trial(**state.waiting["data"])])
-        return learned, samples | {"score": state.waiting["score"]}
+        """Learn from the trials that are waiting."""
+        new = waiting_records(state)
+        learned, samples = self.tell(state, [Trial(**x["data"]) for x in new])
+        for number, record in enumerate(new, len(state.trials)):
+            learned.trials[str(number)] |= {x: record[x] for x in record.keys() - {"score"}}
+        return learned, samples | {"score": state.waiting.get("score", ())}
 
     def lesson(self, trials: Sequence[Trial]) -> Lesson:
         """It depends on the trials alone, so it is never saved."""
@@ -144,9 +155,9 @@ class Pilco:
             first = Stage("drive", "pilco", how | {"hold": known.hold, "lag": known.lag}, arrays)
         else:
             first = Stage("drive", "sequence", {}, {"outputs": self._random_actions(state)})
-        name = "choice" if actions.discrete else "action"
+        name = "choice" if actions.whole else "action"
         stages = [first, bounding_stage(name, actions.low, actions.high, squash=False)]
-        stages += [Stage("action", "round", {}, {})] * actions.discrete
+        stages += [Stage("action", "round", {}, {})] * actions.whole
         return Policy.on(task, stages, self.settings.parameters)
 
     def _random_actions(self, state: State) -> Array:

@@ -14,7 +14,9 @@ from etude.core.clocks import find_clock
 from etude.core.columns import episode_starts
 from etude.core.errors import UsageError
 from etude.core.tables import Table
+from etude.methods.pilco.duplicates import Logged
 from etude.methods.pilco.layout import Trial, wrapping
+from etude.methods.pilco.resets import find_resets
 from etude.numerics.arrays import Array
 from etude.numerics.feedback import shortest
 
@@ -27,7 +29,7 @@ class Log:
 
     def __init__(self, path: Path, rig: Rig, periods: Array) -> None:
         self.path, self.rig, self.table = path, rig, Table(path)
-        self.notes: list[str] = []
+        self.notes: list[str] = list(self.table.notes)
         if not (found := find_clock(self.table, rig.time)) or not (tick := rig.tick or found.tick):
             raise UsageError(
                 f"{path} has no column that looks like its time. Name that column in the rig's "
@@ -39,16 +41,23 @@ class Log:
         self._account_for_gaps(values)
         time, seen, actions = np.split(values[self.rows], [1, 1 + len(periods)], 1)
         self._check_actions(actions)
-        self.trials: list[Trial] = []
-        for part in self._parts(time[:, 0] * tick):
-            clock = (time[part, 0] - time[part[0], 0]) * tick
-            trials = self._resampled(clock, seen[part], actions[part], periods, part)
-            self.trials += trials
-            if not trials:
-                line = self.table.line(self.rows[part[0]])
-                self.notes.append(f"The trial from row {line} of {path} is too short to use.")
-        if not self.trials:
+        self._check_angle_units(periods)
+        self.logged: list[Logged] = []
+        for whole in self._parts(time[:, 0] * tick):
+            clock = (time[:, 0] - time[whole[0], 0]) * tick
+            for part in self._between_resets(clock, seen, actions, periods, whole):
+                own = (time[part, 0] - time[part[0], 0]) * tick
+                trials = self._resampled(own, seen[part], actions[part], periods, part)
+                self.logged += [Logged.of(x, values[self.rows[part]], path) for x in trials]
+                if not trials:
+                    line = self.table.line(self.rows[part[0]])
+                    self.notes.append(f"The trial from row {line} of {path} is too short to use.")
+        if not self.logged:
             raise UsageError(f"{path} has no three rows in a row that span two control steps.")
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [x.trial for x in self.logged]
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -77,6 +86,15 @@ class Log:
                 "applied, in the limits' unit."
             )
 
+    def _check_angle_units(self, periods: Array) -> None:
+        """The policy will be given the log's units, so they are not converted."""
+        for column, turn in zip(self.columns[1:], periods, strict=False):
+            if turn and self.table.angle_unit(column) == "deg" and turn != 360:
+                raise UsageError(
+                    f"Column {self.table.names[column]!r} of {self.path} is in degrees. In the "
+                    "rig's file, set turn = 360, and give the goal and any ranges in degrees."
+                )
+
     def _parts(self, time: Array) -> list[Array]:
         """The rows of each trial. One begins where a trial column changes, or time restarts."""
         trials = episode_starts(self.table).cumsum()[self.rows]
@@ -91,22 +109,43 @@ class Log:
         parts = np.split(np.arange(len(time)), np.flatnonzero(fresh))
         return [x[np.append(np.diff(time[x]) > 0, True)] for x in parts if len(x)]  # no repeats
 
+    def _between_resets(
+        self, time: Array, seen: Array, actions: Array, periods: Array, part: Array
+    ) -> list[Array]:
+        """Split rows where the rig was reset, or paused for half a trial, as the clock ran on."""
+        if len(part) < 3:
+            return [part]
+        lost = self._lost(time[part], part)
+        cuts = find_resets(time[part], seen[part], actions[part], periods, lost)
+        cuts |= lost & (np.diff(time[part]) > self.rig.dt * self.rig.horizon / 2)
+        pieces = np.split(part, np.flatnonzero(cuts) + 1)
+        pieces[1:-1] = [x for x in pieces[1:-1] if len(x) > 1]  # rows from the midst of a reset
+        for piece in pieces[1:]:
+            self.notes.append(
+                f"The rig was reset or paused before row {self.table.line(self.rows[piece[0]])} of "
+                f"{self.path}, so a new trial begins there."
+            )
+        return pieces
+
+    def _lost(self, time: Array, part: Array) -> Array:
+        """Return which waits between rows are dropouts."""
+        waits, half = np.diff(time), 0.5 * self.rig.dt
+        gaps = np.diff(self.rows[part] - part) > 0
+        return (waits > half) & (gaps | (waits > _DROPOUT * np.median(waits)))
+
     def _resampled(
         self, time: Array, seen: Array, actions: Array, periods: Array, part: Array
     ) -> list[Trial]:
         if len(time) < 3:
             return []
-        dt, waits = self.rig.dt, np.diff(time)
-        usual = np.median(waits)
+        dt, usual = self.rig.dt, np.median(np.diff(time))
         if not 1e-3 * dt < usual < 1.5 * dt:
             raise UsageError(
                 f"In {self._place(self.rows[part[0]], 0)} and below, rows are {usual:g} s apart, "
                 f"but the rig acts every {dt:g} s. Log at least that often, and check rate and "
                 'time_unit ("s", "ms", "us" or "ns").'
             )
-        steps = np.diff(seen, axis=0)
-        lost = waits > max(_DROPOUT * usual, 0.5 * dt)
-        lost |= (np.diff(self.rows[part] - part) > 0) & (waits > 0.5 * dt)  # rows with gaps
+        steps, lost = np.diff(seen, axis=0), self._lost(time, part)
         wraps = wrapping(seen, np.where(lost[:, None], np.nan, steps), periods)
         self._check_angles(shortest(np, steps, periods)[~lost], periods, part)
         if lost.any():

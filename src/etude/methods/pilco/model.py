@@ -61,9 +61,8 @@ class Model:
         """`size` is the most centres."""
         self.layout, self.size, n = layout, size, layout.modelled
         change = (data.reached - data.states)[:, :n]
-        moving = np.abs(change).max(0, initial=0) > 1e-6 * np.abs(data.states[:, :n]).max(
-            0, initial=0
-        )
+        rounding = layout.precision * np.abs(data.states[:, :n]).max(0, initial=0)
+        moving = np.abs(change).max(0, initial=0) > rounding
         if not moving.any():
             raise UsageError(
                 "No observation changed from one step to the next, so there is nothing to model. "

@@ -23,8 +23,19 @@ class PilcoSettings(LearnerSettings):
     )
     evaluations: int = setting(1000, "The most snapshots to keep and evaluate.", 1, 1000)
     checkpoint_seconds: float = setting(0.0, "Longest wait between checkpoints.", 0)
-    eval_episodes: int = setting(10, "Episodes that measure each; 0 plays none at all.", 0, 100_000)
-    test_episodes: int = setting(20, "Fresh episodes that score the last policy.", 1, 100_000)
+    eval_episodes: int | None = setting(
+        None,
+        "Extra episodes after each trial; if unset, 10 on a known simulator and otherwise 0.",
+        0,
+        100_000,
+    )
+    test_episodes: int | None = setting(
+        None,
+        "Episodes that score the last policy; if unset, 20 on a known simulator and otherwise as "
+        "many as eval_episodes.",
+        0,
+        100_000,
+    )
     parameters: dict[str, float] = setting({}, "Declared by the task: NAME VALUE ...")  # noqa: RUF009
     hide: tuple[str, ...] = setting((), "Observations to do without; * matches any text.")
     actions: str | None = setting(None, "A synergy file to act through.")
@@ -93,7 +104,6 @@ class PilcoSettings(LearnerSettings):
             (not self.angles, ("turn",), "no angles are named"),
             (self.hide or self.actions, ("first",), "it would see or do other things"),
             (self.first, ("vigour",), "the first trial is not random"),
-            (not self.eval_episodes, ("test_episodes",), "eval_episodes is 0"),
         )
         return {name: reason for holds, names, reason in rules if holds for name in names}
 

@@ -36,7 +36,7 @@ class System:
                 "which needs the fewest steps at that size: `etude train TASK --algo sac`."
             )
         self.horizon = task.horizon or _ENDLESS
-        self.choices = round(actions.high[0] - actions.low[0] + 1) * actions.discrete
+        self.choices = actions.choices[0] if actions.whole and len(set(actions.choices)) == 1 else 0
         periods = np.zeros(len(self.names))
         periods[self._columns(settings.angles)] = settings.turn
         usual = int(_DECISION_SECONDS / (task.dt or 1) + 0.5 + 1e-9)
