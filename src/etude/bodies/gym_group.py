@@ -13,7 +13,7 @@ from etude.bodies.engine import BLOW_UPS, caught_warnings, mujoco
 from etude.bodies.gym_interface import one_each, refuse_old_interface, tuple_of
 from etude.bodies.myo_success import scorer_for
 from etude.core.errors import EtudeError, UsageError
-from etude.core.spaces import Actions, Observations
+from etude.core.spaces import Actions, Observations, Part
 from etude.core.task import Step
 from etude.numerics.arrays import Array
 
@@ -61,6 +61,9 @@ class Group:
     ) -> None:
         self.envs, self.observations, self.actions = envs, observations, actions
         self.copies, self.restarts = len(envs), True
+        shape = (len(observations.names),)
+        self.vector = shape if observations.parts == (Part((), shape),) else None
+        """The shape of an observation that is already a row of columns, if the space is so."""
         self.horizon = time_limit(envs[0])
         self.scorers = [x for env in envs if (x := scorer_for(env, self.horizon))]
         self.scored = bool(self.scorers)
@@ -95,7 +98,8 @@ class Group:
                     reward[i : i + 1] = one_each("reward", paid, 1)
                     terminated[i : i + 1] = one_each("terminated", over, 1)
                     truncated[i : i + 1] = one_each("truncated", cut, 1)
-                reached[i] = self._columns(seen)
+                plain = getattr(seen, "shape", ...) == self.vector
+                reached[i] = seen if plain else self._columns(seen)
                 if self.scored:
                     self.scorers[i].add(info)
                 if blow_ups:

@@ -160,7 +160,8 @@ class Actions:
 
     @property
     def half_range(self) -> Array:
-        return np.maximum(np.subtract(self.high, self.low, dtype=self.limits.dtype) / 2, 1e-12)
+        half = np.subtract(self.high, self.low, dtype=self.limits.dtype) / 2
+        return np.where(half > 0, half, 1e-12)
 
     def scaled(self, action: Array) -> Array:
         """Actions with their bounds at -1 and 1."""
