@@ -203,7 +203,12 @@ def observation_type(stages: Sequence[Stage], rows: Array = None) -> type:
         if rows is not None and np.array_equal(rows, rows.astype("f")):
             return np.float32
     scales = (x.arrays for x in stages if x.kind == "normalise" and x.arrays["mean"].itemsize > 4)
-    return np.float64 if any(needs_float64(x["mean"], x["sd"]) for x in scales) else np.float32
+    ranges = [(x["mean"], x["sd"]) for x in scales]
+    ranges += [(x.arrays["offset"], np.ones(1)) for x in stages if x.kind == "pilco"]
+    if rows is not None and stages[0].kind == "options":
+        varying = rows[:, np.ptp(rows, axis=0) > 0]
+        ranges.append((varying.mean(0), varying.std(0)))
+    return np.float64 if any(needs_float64(*x) for x in ranges) else np.float32
 
 
 def needs_task(stages: Sequence[Stage]) -> bool:

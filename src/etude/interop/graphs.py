@@ -159,7 +159,8 @@ def _atan2(graph: Graph, equation: Any, y: Any, x: Any) -> str:
     node, zero = graph.node, _like(equation, 0)
     up, across = node("Abs", y), node("Abs", x)
     larger = node("Max", up, across, _like(equation, 1e-30))
-    angle = node("Atan", node("Div", node("Min", up, across), larger))
+    ratio = graph.cast(node("Div", node("Min", up, across), larger), np.float32)
+    angle = graph.cast(node("Atan", ratio), zero.dtype)  # onnxruntime has it for float32 alone
     for beyond, whole in (
         (node("Greater", up, across), np.pi / 2),
         (node("Less", x, zero), np.pi),
