@@ -2,11 +2,12 @@
 
 import dataclasses
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from etude.api.materials import with_controller
 from etude.api.sitting import Sitting
-from etude.bodies.catalogue import make_pair
+from etude.bodies.catalogue import is_batched, make_player, make_task
 from etude.core.coach import Coach
 from etude.core.curriculum import Curriculum
 from etude.core.driver import Driver
@@ -14,6 +15,7 @@ from etude.core.errors import UsageError
 from etude.core.judge import Judge
 from etude.core.run import Run
 from etude.core.seeds import generator
+from etude.core.task import Task
 from etude.core.time_feature import with_own_clock
 from etude.reports.progress import Progress
 
@@ -22,17 +24,14 @@ class Practice(Sitting):
     judge: Judge
 
     def set_up(self, stack: ExitStack) -> None:
-        source, settings, threads = self.source, self.plan.settings, self.threads
+        settings, threads = self.plan.settings, self.threads
         if (settings.workers or 0) >= threads:
             raise UsageError(
                 f"{settings.workers} workers and this process need more than the {threads} "
                 "threads there are. Lower workers, or leave it unset."
             )
-        evaluation = settings.eval_episodes, settings.parameters
-        pair = make_pair(
-            source, settings.envs, *evaluation, threads, settings.workers, settings.cut_episodes
-        )
-        task, other = map(self.tasks.enter_context, pair)
+        task, other = map(self.tasks.enter_context, self._pair())
+        other.set_parameters(settings.parameters)
         self.task, self.alone_because = task, getattr(task, "alone_because", "")
         if self.given.get("envs", task.copies) != task.copies and not self.alone_because:
             raise UsageError(f"The vector environment has {task.copies} copies; leave envs unset.")
@@ -47,6 +46,19 @@ class Practice(Sitting):
         self.materials, tuned = with_controller(self.materials, other, settings)
         self.plan = self.plan._replace(settings=dataclasses.replace(tuned, envs=task.copies))
         self.learner = _learners()[self.plan.algo](task, settings, self.materials, threads)
+
+    def _pair(self) -> tuple[Task, Task]:
+        """Return a task to train on and one to evaluate on, which may share an environment."""
+        source, settings, threads = self.source, self.plan.settings, self.threads
+        make = partial(
+            make_task, source, threads=threads, workers=settings.workers, cut=settings.cut_episodes
+        )
+        make_judge = partial(make_player, source, settings.eval_episodes, {}, threads)
+        if is_batched(source):
+            return make(settings.envs), make_judge()
+        from etude.bodies.gym_factory import with_judge
+
+        return with_judge(make, settings.envs, make_judge)
 
     def driver(self, run: Run) -> Driver:
         return Coach(

@@ -6,9 +6,8 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -157,8 +156,11 @@ def make_player(
     # Each of MyoSuite's environments takes a third of a second to make, and 100 MB.
     copies = min(episodes, 128 if batched_class(source) else 1 if _is_myo(source) else 10)
     task = make_task(source, copies, threads, pictures=pictures)
-    with _closed_on_error(task):
+    try:
         task.set_parameters(parameters)
+    except UsageError:
+        task.close()
+        raise
     return task
 
 
@@ -194,42 +196,6 @@ def make_task(
 
     factory = source if callable(source) else factory_for(*_find(name), pictures)
     return adapt(name, factory, copies, threads, workers, cut)
-
-
-def make_pair(
-    source: TaskSource,
-    copies: int,
-    episodes: int,
-    parameters: Mapping[str, float],
-    threads: int = 1,
-    workers: int | None = 0,
-    cut: int | None = None,
-) -> tuple[Task, Task]:
-    """Return a task to train on, and one with these parameters to evaluate so many episodes on.
-
-    Where a user's environment allows only one instance, the two take turns on it.
-    """
-    make = partial(make_task, source, threads=threads, workers=workers, cut=cut)
-    make_judge = partial(make_player, source, episodes, {}, threads)
-    if is_batched(source):
-        task, judge = make(copies), make_judge()
-    else:
-        from etude.bodies.gym_factory import with_judge
-
-        task, judge = with_judge(make, copies, make_judge)
-    with _closed_on_error(task, judge):
-        judge.set_parameters(parameters)
-    return task, judge
-
-
-@contextmanager
-def _closed_on_error(*tasks: Task) -> Iterator[None]:
-    try:
-        yield
-    except UsageError:
-        for task in tasks:
-            task.close()
-        raise
 
 
 def _find(name: str) -> tuple[str, str]:

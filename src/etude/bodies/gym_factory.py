@@ -86,6 +86,9 @@ def _side_by_side(
     except OpeningError as error:
         close_all(made[1:])
         reason = f"{_LIMITED} {error}"
+    except UsageError:
+        close_all(made[1:])
+        raise
     else:
         close_all(made[::-1])  # the second may have left things of its own in their world
         first = opened(factories[0])
@@ -145,6 +148,8 @@ def _conflict(first: Instance, second: Instance) -> str:
     """Return why the two cannot run side by side, or "" if they can."""
     try:
         return _SHARED * interfere(first, second)
+    except UsageError:
+        raise
     except Exception as error:  # if the fault is not in having two, one alone will meet it again
         return f"Running two side by side raised {type(error).__name__}: {error}"
 

@@ -91,7 +91,7 @@ class _Experiment:
         for _ in range(_ROUNDS):
             for disturbed in self.rng.permutation(_SAMPLES) % 2 == 0:
                 if disturbed:
-                    self.disturb(reset=True, steps=6)
+                    self.disturb(reset=True, steps=int(self.rng.choice([1, 6])))
                 coins.append(disturbed)
                 starts.append(np.nan_to_num(seen))
                 outcome, seen = self.watch()
@@ -105,15 +105,20 @@ class _Experiment:
 
 
 def _surprises(starts: Array, outcomes: Array, quiet: Array) -> Array:
-    """Return three measures for each step and column: how far the outcome jumped, how unusual that
-    jump is, and how far the outcome lies from that of the undisturbed step which started
-    nearest to it."""
+    """Return measures of how odd each step is, with shape (steps, measures).
+
+    For each column, they are how far it jumped, and how far it lies from its value after the
+    `quiet` step that started nearest. The last is the distance to the most similar quiet step.
+    """
     from scipy.spatial.distance import cdist
 
-    scaled = (starts - starts[0]) / np.where(spans := np.ptp(starts, axis=0), spans, 1)
-    distances = cdist(scaled, scaled) + np.where(quiet, 0, np.inf)
-    np.fill_diagonal(distances, np.inf)
-    nearest = outcomes[distances.argmin(1)]
+    def to_quiet(rows: Array) -> Array:
+        scaled = (rows - rows[0]) / np.where(spans := np.ptp(rows, axis=0), spans, 1)
+        distances = cdist(scaled, scaled) + np.where(quiet, 0, np.inf)
+        np.fill_diagonal(distances, np.inf)
+        return distances
+
     before = np.column_stack([starts, np.roll(outcomes[:, -1], 1)])
-    jumps = np.abs(outcomes - before)
-    return np.abs(np.hstack([jumps, jumps - np.median(jumps, 0), outcomes - nearest]))
+    nearest = outcomes[to_quiet(starts).argmin(1)]
+    novelty = to_quiet(np.hstack([starts, outcomes])).min(1)
+    return np.abs(np.column_stack([outcomes - before, outcomes - nearest, novelty]))

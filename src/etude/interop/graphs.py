@@ -16,7 +16,7 @@ BATCH = 100_003
 """Trace with a batch of this size, which no other axis has. The graph then takes any size."""
 _PLAIN = {
     **{x: x.title() for x in ("add", "sub", "mul", "div", "max", "min", "neg", "abs", "sign")},
-    **{x: x.title() for x in ("exp", "log", "sin", "cos", "tanh", "sqrt", "floor", "round")},
+    **{x: x.title() for x in ("exp", "log", "tanh", "sqrt", "floor", "round")},
     **{x: x.title() for x in ("and", "or", "not")},
     **{"eq": "Equal", "lt": "Less", "gt": "Greater", "le": "LessOrEqual", "ge": "GreaterOrEqual"},
     **{"copy": "Identity", "copy_p": "Identity", "stop_gradient": "Identity"},
@@ -63,6 +63,8 @@ class Graph:
         sized = all(BATCH not in x.aval.shape for x in equation.outvars)
         if sized and not any(isinstance(x, str) for x in inputs):
             return equation.primitive.bind(*map(jax.numpy.asarray, inputs), **options)
+        if name in ("sin", "cos"):
+            return self.in_float32(name.title(), inputs[0], _result(equation).dtype)
         if name in _PLAIN:
             return self.node(_PLAIN[name], *inputs)
         if name not in _RULES:
@@ -74,6 +76,12 @@ class Graph:
     def sizes(self, shape: Sequence[Any]) -> Any:
         parts = [self.batch if n == BATCH else np.array([n]) for n in shape]
         return self.node("Concat", *parts, axis=0) if parts else np.zeros(0, np.int64)
+
+    def in_float32(self, operator: str, x: Any, dtype: Any) -> str:
+        """Apply an operator that onnxruntime has only for float32 to `x`, which is of `dtype`."""
+        if dtype == np.float32:
+            return self.node(operator, x)
+        return self.cast(self.node(operator, self.cast(x, np.float32)), dtype)
 
     def cast(self, x: Any, dtype: Any) -> str:
         return self.node("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -159,8 +167,7 @@ def _atan2(graph: Graph, equation: Any, y: Any, x: Any) -> str:
     node, zero = graph.node, _like(equation, 0)
     up, across = node("Abs", y), node("Abs", x)
     larger = node("Max", up, across, _like(equation, 1e-30))
-    ratio = graph.cast(node("Div", node("Min", up, across), larger), np.float32)
-    angle = graph.cast(node("Atan", ratio), zero.dtype)  # onnxruntime has it for float32 alone
+    angle = graph.in_float32("Atan", node("Div", node("Min", up, across), larger), zero.dtype)
     for beyond, whole in (
         (node("Greater", up, across), np.pi / 2),
         (node("Less", x, zero), np.pi),

@@ -39,3 +39,15 @@ def moments_of(normaliser: Weights, rows: int) -> Moments:
     """Return moments of so many rows, from which `normaliser_of` gives this normaliser."""
     mean, sd = (normaliser[x].astype(float) for x in ("mean", "sd"))
     return Moments(rows, mean, np.maximum(sd**2 - _PADDING, sd**2 / 2))
+
+
+def in_frame(frame: Weights, rows: Array) -> Array:
+    """Return rows scaled by a fixed `mean` and `sd`, so that float32 can hold them; or as they
+    are, if the frame is empty."""
+    return (rows - frame["mean"]) / frame["sd"] if frame else rows
+
+
+def normaliser_in(frame: Weights, normaliser: Weights) -> Weights:
+    """Return the float32 normaliser that does the same to rows which are `in_frame`."""
+    mean, sd = in_frame(frame, normaliser["mean"]), normaliser["sd"] / frame.get("sd", 1)
+    return {"mean": mean.astype("f"), "sd": sd.astype("f")}

@@ -31,8 +31,9 @@ from etude.methods.rl.agent import (
     reward_unit,
 )
 from etude.methods.rl.networks import Adam, Network, Trained, hidden_stages, value_stage, weights_of
+from etude.methods.rl.normaliser import in_frame, normaliser_in
 from etude.methods.rl.settings import WIDEST_SD, SACSettings
-from etude.numerics.arrays import Array, Weights
+from etude.numerics.arrays import Array
 from etude.numerics.exploration import log_tanh_slope
 from etude.numerics.returns import n_step_returns
 
@@ -113,8 +114,11 @@ class SAC:
         steps = jax.tree.map(lambda *parts: np.concatenate(parts), state.tail, rollout)
         if steps.observation.dtype == np.float64 and not state.replay.appended:
             state = state._replace(frame=Loose(self.agent.normaliser(experience.seen)))
-        gains = self.agent.controls.gains(experience.progress)
-        state.replay.append(self.transitions(_framed(steps, state.frame), gains))
+        before, after = (in_frame(state.frame, x) for x in (steps.observation, steps.reached))
+        framed = steps._replace(observation=before, reached=after)
+        state.replay.append(
+            self.transitions(framed, self.agent.controls.gains(experience.progress))
+        )
         tail = jax.tree.map(lambda x: x[self.agent.length :], steps)
         state = state._replace(tail=tail, experience=experience)
         if experience.steps < self.settings.first_update or not len(state.replay):
@@ -147,7 +151,7 @@ class SAC:
         noise = self.agent.exploration.noise(experience.rng, head, (fewer + self.updates, size))
         unit, heed = reward_unit(experience.paid), settings.heed(experience.progress)
         now = Round(
-            _within(state.frame, self.agent.normaliser(experience.seen)),
+            normaliser_in(state.frame, self.agent.normaliser(experience.seen)),
             self.agent.controls.gains(experience.progress),
             *np.array([unit, self.target_entropy(experience.progress), heed], np.float32),
         )
@@ -314,18 +318,3 @@ class SAC:
         no = np.zeros(shape, bool)
         advice = sample if self.agent.teacher else None
         return Rollout(seen, sample, seen, np.zeros(shape), no, ~no, no, advice)
-
-
-def _framed(steps: Rollout, frame: Weights) -> Rollout:
-    """Return the steps with their observations as the replay holds them."""
-    if not frame:
-        return steps
-    before, after = ((x - frame["mean"]) / frame["sd"] for x in (steps.observation, steps.reached))
-    return steps._replace(observation=before, reached=after)
-
-
-def _within(frame: Weights, normaliser: Weights) -> Weights:
-    """Return the normaliser of the observations that the replay holds."""
-    origin, unit = frame.get("mean", 0), frame.get("sd", 1)
-    mean, sd = (normaliser["mean"] - origin) / unit, normaliser["sd"] / unit
-    return {"mean": mean.astype("f"), "sd": sd.astype("f")}
