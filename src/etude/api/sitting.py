@@ -176,6 +176,8 @@ class Sitting(ABC):
         run.write_result(what | how | driver.result())
         if report:
             self.write_report(run)
+        elif driver.spent != self.resumed_from:
+            run.report_file.unlink(missing_ok=True)  # it shows an earlier result
 
     def write_report(self, run: Run) -> None:
         self.tasks.close()

@@ -135,6 +135,7 @@ def _export_lines(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         for side in ("inputs", "outputs"):
             shapes = (f"{name} ({', '.join(map(str, n))})" for name, n in result[side].items())
             yield side, ", ".join(shapes)
+        yield "precision", f"give observations as {result['observation_dtype']}"
         where = f"{x['episodes']} episodes of {x['on']}, {x['steps']:,} steps"
         yield "checked", f"within {x['error']:.1g} of half each action's range  [{where}]"
     yield result["format"], result["file"]
