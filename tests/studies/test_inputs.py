@@ -4,6 +4,7 @@ import importlib
 import json
 import shutil
 import sys
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import gymnasium
@@ -14,6 +15,7 @@ import tomli_w
 import etude
 from etude import UsageError
 from etude.api.inputs import content_digest
+from etude.studies.labour import Order, work_remotely
 from etude.studies.reads import first_change, read_record
 
 LAYOUT = "ball 0.02\ntarget 0.5 0.5 {}\nstart 0.4 0.5\npolygon 0 0 0 0.01 1 0.01 1 0\n"
@@ -126,3 +128,20 @@ def test_an_analysis_never_replaces_another():
     files = [etude.analyze("landscape", "run", grid=x, **options)["file"] for x in (3, 5, 3)]
     assert [Path(x).stem for x in files] == ["landscape", "landscape-2", "landscape"]
     assert json.loads(Path(files[0]).read_text())["request"]["grid"] == 3
+
+
+def test_a_study_of_the_first_release_keeps_its_runs():
+    text, run = (
+        'tasks = ["Pendulum-v1"]\nseeds = 1\n',
+        "runs/s/runs/Pendulum-v1/default-0bb0d953/seed0",
+    )
+    shutil.copytree(Path(__file__).parents[1] / "stored/1/sac", run)
+    write(run, {"analysis/novice.json": '{"format": 1, "value": -1500}'})
+    write(".", {"s.toml": text + "# edited", "runs/s/study.toml": text, "runs/s/.study": ""})
+    assert done("s.toml") == 1
+
+
+def test_a_job_that_crashes_leaves_its_dask_worker_alive():
+    needs = {"doomed.py": b"import os; os._exit(9)"}
+    with pytest.raises(BrokenExecutor):
+        work_remotely(Order("doomed:Env-v0", {"threads": 1}, ()), {}, needs, None)

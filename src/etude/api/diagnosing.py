@@ -24,6 +24,7 @@ from etude.core.policy import Policy, load_critic
 from etude.core.run import Run
 from etude.core.seeds import generator
 from etude.core.settings import RunSettings, Settings, setting
+from etude.core.task import Task
 from etude.core.threads import thread_budget
 from etude.methods.rl.settings import ALGORITHMS, PPOSettings
 from etude.numerics.statistics import rising
@@ -231,6 +232,17 @@ class _Subject:
     def row(self, step: int) -> dict[str, Any]:
         return {"steps": step, "return": self.returns.get(step)}
 
+    def crowd(self, copies: int, cut: int | None = None) -> Task:
+        """Return the run's task with that many copies, open until the analysis ends."""
+        task = self.stack.enter_context(make_task(self.source, copies, self.threads, None, cut=cut))
+        if reason := getattr(task, "alone_because", ""):
+            raise UsageError(f"An analysis runs many instances of {task.name} at once. {reason}")
+        if task.copies != copies:
+            raise UsageError(
+                "An analysis needs a factory of single environments, not a vector one."
+            )
+        return task
+
     def frozen(self, samples: int) -> "Frozen":
         from etude.analysis.frozen import BLOCKS, Frozen, block_shape
         from etude.methods.compute import configure_jax
@@ -239,13 +251,7 @@ class _Subject:
         configure_jax()
         settings = replace(self.settings, seed=self.request.seed)
         copies, steps = block_shape(settings, self.horizon, samples)
-        task = make_task(
-            self.source, BLOCKS * copies, self.threads, None, cut=settings.cut_episodes
-        )
-        if self.stack.enter_context(task).copies != BLOCKS * copies:
-            raise UsageError(
-                "An analysis needs a factory of single environments, not a vector one."
-            )
+        task = self.crowd(BLOCKS * copies, settings.cut_episodes)
         self.curriculum = Curriculum(settings, task)
         return Frozen(task, settings, self.materials, steps, self.threads)
 
@@ -286,9 +292,7 @@ def _landscapes(subject: _Subject, say: Callable[[str], None]) -> Iterator[dict[
     budget = request.samples or landscape.MOST_STEPS
     size, at_once = landscape.crowd_shape(len(points), most, subject.horizon, budget)
     at_once = min(at_once, request.episodes or at_once)
-    task = subject.stack.enter_context(
-        make_task(subject.source, size * at_once, subject.threads, None)
-    )
+    task = subject.crowd(size * at_once)
     task.set_parameters(subject.settings.parameters)
     if subject.plan.algo == "ppo":
         from etude.analysis.surrogate import BLOCK_SAMPLES, Surrogate
