@@ -70,9 +70,6 @@ def configure_jax() -> None:
     hold_during_budget(_configured)
 
 
-cache_compiled_code = configure_jax
-
-
 @contextmanager
 def _configured(threads: int) -> Iterator[None]:
     with ExitStack() as undo:

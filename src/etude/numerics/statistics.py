@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from etude.numerics.arrays import Array
-from etude.numerics.intervals import mean_interval as mean_interval
 
 
 class Moments(NamedTuple):
