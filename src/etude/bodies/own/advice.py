@@ -30,6 +30,8 @@ def recommended_for(design: Design) -> dict[str, Any]:
     if roaming := bool(body.root) or kind in ("velocity", None):  # what counts lies further ahead
         gamma = 1 - design.dt / 1.5
         ppo |= {"gae_lambda": 0.9, "sd": 0.5, "epochs": 6}
+        if design.walks:  # with too little noise it would not learn to recover from a stumble
+            ppo["entropy_bonus"] = 0.003
     else:
         gamma = 1 - (design.dt / 0.25 if kind == "track" else 5 / design.horizon)
         ppo |= {"gae_lambda": 0.7, "sd": 0.4 if muscles else 0.25}

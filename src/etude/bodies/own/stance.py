@@ -29,6 +29,11 @@ class Stance:
         """Between the ground and the body as it starts."""
         self.height = data.subtree_com[body.root] @ ground.up - lowest.min()
         """Of the centre of mass above the lowest point."""
+        self.seconds = np.sqrt(self.height / np.linalg.norm(body.gravity))
+        """The time scale of its toppling."""
+        about = np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid] >= 3
+        self.turning = np.flatnonzero(body.floating & (body.hinges | about))
+        """The degrees of freedom in which the root turns."""
         above, welds = (lowest - lowest.min()) / self.height, model.body_weldid[outlines.bodies]
         last = ~np.isin(welds, model.body_weldid[model.body_parentid[welds]])
         feet = np.isin(welds, welds[(above < _FOOT) | (last & (above < 2 * _FOOT))])

@@ -185,18 +185,20 @@ class Travel(Velocity):
         return task.stride[:, 3] < _COLLAPSED
 
     def reward(self, task: "ModelTask", miss: Array) -> Array:
-        """Part of it is for facing the way. Crouching, tilting and bent legs take a share away."""
+        """Part of it is for facing the way. Crouching, tilting, wobbling and bent legs cost a share."""
         if not (self.coached and self.stance):
             return super().reward(task, miss)
         sideways, height, angles = self._faults(task.stride)
         paid = super().reward(task, np.hypot(miss, sideways / _DRIFT / self.tolerance))
-        if self.heading:
-            paid = 0.7 * paid + 0.3 * (
-                1 - np.arccos(self.heading.facing(task.batch).clip(-1, 1)) / np.pi
-            )
+        if self.heading:  # first turn, then travel
+            facing = self.heading.facing(task.batch).clip(-1, 1)
+            turned = 1 - np.arccos(facing) / np.pi
+            paid = 0.2 + 0.2 * turned + 0.6 * (paid - 0.2) / 0.8 * np.maximum(facing, 0)
         crouch = np.maximum(0.95 - height, 0) / (0.95 - _LOWEST)
         bent = np.square(np.abs(angles).max(1, initial=0) / _MOST_BENT) ** 2
-        return np.minimum(paid, paid / (1 + crouch**2 + bent + 4 * (1 - task.upright())))
+        wobble = np.square(task.qvel[:, self.stance.turning] * self.stance.seconds).sum(1)
+        faults = crouch**2 + bent + wobble + 4 * (1 - task.upright())
+        return np.minimum(paid, paid / (1 + faults))
 
     def score(self, task: "ModelTask") -> Array:
         sideways, height, angles = self._faults(_mean(task, task.gait[:, 3:]))
