@@ -168,7 +168,10 @@ def test_pilco_moves_a_users_environment_for_its_trials_alone():
 
     options = BRIEF | {"trials": 1, "test_episodes": 2, "report": False}
     calls.clear()
-    assert etude.pilco(cart(calls), **options).result["episodes"] == 2
+    for _ in range(2):
+        assert (
+            etude.pilco(cart(calls), out="tested", resume=True, **options).result["episodes"] == 2
+        )
     assert calls.count("step") == 3 * 6
 
 

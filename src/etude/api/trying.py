@@ -121,8 +121,12 @@ class Trials(Sitting):
         if driver.spent:
             recording(self.learner, driver.state).save(run.trials_file)
         found: dict[str, Any] = history(self.learner, driver.state) | {"simulated": self.simulated}
-        driver.judge = self.judge if self.plan.settings.test_episodes else Unexamined()
-        if isinstance(driver.judge, Unexamined) and (trials := found["history"]):
+        driver.judge = Unexamined()
+        if run.finished and not self.simulated:  # nothing is new, so its test is not played again
+            return {name: x for name, x in run.result.items() if name != "format"}
+        if self.plan.settings.test_episodes:
+            driver.judge = self.judge
+        elif trials := found["history"]:
             found |= {"return": trials[-1]["return"], "return_interval": None}
             found["novice"] = trials[0]["return"]
         return found
