@@ -33,14 +33,25 @@ def test_a_stored_run_resumes_and_reports(folder):
     assert run.report_file.exists()
 
 
-def test_a_stored_task_file_plays_the_episode_that_it_did():
-    then, now = (
-        etude.load(STORED / "1/own/recording.safetensors"),
-        etude.record(STORED / "1/own", episodes=1),
-    )
+@pytest.mark.parametrize("name", ["own", "walker"])
+def test_a_stored_task_file_plays_the_episode_that_it_did(name):
+    then = etude.load(STORED / "1" / name / "recording.safetensors")
+    now = etude.record(STORED / "1" / name, episodes=1)
     assert (now.dt, now.names) == (then.dt, then.names)
     np.testing.assert_allclose(now["observation"], then["observation"], atol=1e-4)
-    assert etude.load(STORED / "1/own/recording.csv").names == then.names
+    np.testing.assert_allclose(now["reward"], then["reward"], atol=1e-4)
+
+
+def test_a_stored_policy_keeps_the_model_that_it_holds():
+    shutil.copy(STORED / "1/own/policy.safetensors", "alone.safetensors")
+    played = etude.record("alone.safetensors", episodes=1)
+    assert etude.load(STORED / "1/own/recording.csv").names == played.names
+
+
+def test_a_stored_walker_resumes_on_its_own_task_file_as_it_was_trained():
+    shutil.copytree(STORED / "1/walker", "run")
+    shutil.unpack_archive("run/inputs/task.zip", "files")
+    assert etude.resume("run", task="files/task.toml", steps=192, quiet=True, report=False).finished
 
 
 def test_a_stored_chain_resumes_on_its_own_layout():

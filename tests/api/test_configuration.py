@@ -14,6 +14,7 @@ def test_later_layers_win():
     plan = new_plan("x", recommended, {"gamma": np.float32(0.25), "steps": 1e4})
     assert (plan.algo, plan.settings.gamma, plan.settings.steps) == ("sac", 0.25, 10_000)
     assert new_plan("x", recommended, {"algo": "ppo"}).settings.envs == 4
+    assert new_plan("x", recommended, {"net": "lstm"}).algo == "ppo"
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,6 @@ def test_later_layers_win():
         ("arm-reach", {"algo": "ppo", "tau": 0.1}, "setting of sac"),
         ("Pendulum-v1", {"n_step": 3}, 'setting of sac, and this run uses ppo.*algo "sac"'),
         ("baoding-p1", {"epochs": 3}, "setting of ppo, and this run uses sac"),
-        ("baoding-p1", {"net": "lstm"}, 'Use algo "ppo"'),
         ("pinball", {"hidden": 8}, "setting of ppo, and this run uses chain"),
         ("arm-reach", {"algo": "sac", "net": "lstm"}, "no recurrent form"),
         ("arm-reach", {"memory": 8}, "no effect"),

@@ -83,7 +83,8 @@ def new_plan(
         )
     elif "expert" in given and usual_algo not in ALGORITHMS:
         usual_algo = "ppo"
-    algo = given.get("algo", usual_algo)
+    recurrent = str(given.get("net")).lower() == "lstm"  # which names a learner: recurrent PPO
+    algo = given.get("algo", "ppo" if recurrent else usual_algo)
     names = _settings_class(algo).names()
     values: dict[str, Any] = {}
     for layer in (DEFAULTS, recommended, *teaching):

@@ -13,7 +13,7 @@ from etude.api.practising import Practice
 from etude.api.rig_session import RigWork
 from etude.api.sitting import Sitting
 from etude.api.trying import Trials
-from etude.bodies.catalogue import TaskSource, recommended, task_name
+from etude.bodies.catalogue import TaskSource, batched_class, recommended, task_name
 from etude.bodies.rig import LABEL as RIG
 from etude.core.policy import Policy
 from etude.core.run import Run
@@ -52,4 +52,16 @@ def stored_sitting(
 ) -> Sitting:
     """To go on with a run. `task` and `given` are what its files cannot hold."""
     kind, gathered = _kind(plan), gather(given)._replace(materials=run.materials)
-    return kind(stack, kind.stored_source(run, plan, task), plan, gathered, started)
+    source = as_run_stored(kind.stored_source(run, plan, task), run)
+    return kind(stack, source, plan, gathered, started)
+
+
+def as_run_stored(source: Any, run: Run) -> Any:
+    """A user's model as the run's copy of the same files has it; any other source as it is."""
+    copies = [x for x in run.path.glob("inputs/*.zip") if x.stem in ("task", "model")]
+    if not (copies and hasattr(kind := batched_class(source), "design")):
+        return source
+    from etude.bodies.own.task import as_stored
+
+    stored = as_stored(kind, copies[0].read_bytes(), str(run.path))
+    return source if stored is kind else stored

@@ -10,7 +10,7 @@ from typing import Any
 
 from etude.api.configuration import Plan, overlay, read_config, stored_plan
 from etude.api.inputs import is_on_layout
-from etude.api.learners import new_sitting, stored_sitting
+from etude.api.learners import as_run_stored, new_sitting, stored_sitting
 from etude.api.playing import PolicySource, load
 from etude.api.sitting import Sitting
 from etude.api.task_code import note_code, require_same_code
@@ -68,6 +68,8 @@ def opened(
     """A sitting, and its run: locked, and either new or begun with the same settings."""
     sitting = new_sitting(stack, task, given, started)
     run = Run(out) if out is not None else _default_run(sitting.plan, resume)
+    if resume and (stored := as_run_stored(task, run)) is not task:
+        sitting = new_sitting(stack, stored, given, started)
     _check_folder(run, sitting, resume)  # before a lock file is left in somebody's folder
     stack.enter_context(run.locked())
     _check_folder(run, sitting, resume)

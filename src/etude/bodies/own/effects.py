@@ -40,7 +40,7 @@ def require_effects(first: "ModelTask", second: "ModelTask") -> None:
             chosen = np.isin(variation.selection.parts, parts).repeat(variation.width)
             ends: Array = np.where(chosen, high, low)  # an end for each draw
             first.parameters |= dict.fromkeys(variation.declared, low)
-            second.parameters |= dict.fromkeys(variation.declared, ends)
+            second.parameters |= {name: ends for name in variation.declared}  # noqa: C420
             if not any(_differences(first, second, variation)):
                 raise _refusal(variation, pattern, low, high)
         second.parameters = dict(first.parameters)

@@ -61,6 +61,10 @@ class ModelTask(MujocoTask):
             )
         if hasattr(cls, "design"):
             cls.scored = cls.design.goal is not None or cls.score is not ModelTask.score
+            if "binary_score" not in vars(cls) and cls.score is ModelTask.score:
+                cls.binary_score = cls.design.keys.kind != "track"
+            elif "binary_score" not in vars(cls) and "score" in vars(cls):
+                cls.binary_score = False
 
     def __init__(self, copies: int, threads: int = 1) -> None:
         if not hasattr(self, "design"):
@@ -277,7 +281,7 @@ class ModelTask(MujocoTask):
         return np.outer(up, up @ body.posed(body.rest).xmat[body.root].reshape(3, 3)).ravel()
 
     def score(self) -> Array:
-        """From 0 to 1 for each copy, were its episode to end now."""
+        """Each copy's score were its episode to end now: booleans, or numbers from 0 to 1."""
         if not self.goal:
             return np.zeros(self.copies)
         return self.goal.score(self) * (~self.terminated() | (self.design.keys.kind == "track"))
@@ -321,7 +325,7 @@ def rewarded(kind: Any) -> Any:
     return type("Idle", (kind,), members)
 
 
-def as_stored(kind: type[ModelTask], archive: bytes, origin: str) -> type[ModelTask]:
+def as_stored(kind: Any, archive: bytes, origin: str) -> type[ModelTask]:
     """The class with the design that a run stored, if that came from the same files."""
     design = kind.design
     if not design.has_files_of(archive, origin):
