@@ -17,8 +17,9 @@ from etude.bodies.own.design import Design
 from etude.bodies.own.task import rewarded
 from etude.bodies.rig import Rig, is_rig
 from etude.core.curriculum import Curriculum
+from etude.core.destinations import View
 from etude.core.errors import UsageError, few
-from etude.core.files import PathLike, require_suffix, write_bytes
+from etude.core.files import PathLike, require_suffix
 from etude.core.seeds import episode_seeds, generator
 from etude.core.task import Task
 from etude.core.threads import thread_budget
@@ -45,7 +46,7 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
         raise UsageError(f"out names the picture, and none is drawn {cause}. Leave it out.")
     if is_rig(task):
         return _columns(Rig(Path(str(task)))) | {"problems": [], "picture": None}
-    kind = batched_class(task)
+    view, kind = View(path, name, chosen=out is not None), batched_class(task)
     source, design = rewarded(kind) or task, getattr(kind, "design", None)
     with (
         thread_budget(None) as threads,
@@ -67,8 +68,8 @@ def check(task: TaskSource, *, out: PathLike | None = None, picture: bool = True
             drawn, missing = task_figure(made, design, path.suffix[1:].lower())
             found["notes"] = [*found.get("notes", ()), *missing]
             if picture := drawn is not None:
-                write_bytes(path, drawn or b"")
-    return found | {"task": name, "picture": str(path) if picture else None}
+                view.write(drawn or b"")
+    return found | {"task": name, "picture": str(view.path) if picture else None}
 
 
 def _columns(task: Task) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def batched_class(source: TaskSource) -> type[BatchedTask] | None:
     if label == LAYOUT:
         return pinball_on(name, Layout.read(Path(str(source))).text)
     if label == OWN:
-        from etude.bodies.own.design import design_of
+        from etude.bodies.own.loading import design_of
         from etude.bodies.own.task import task_of
 
         return task_of(design_of(Path(str(source))), name)
@@ -267,7 +267,7 @@ def stored_task(
     if not name:
         raise UsageError("This policy was imported without a task. Name one with --task.")
     if isinstance(definition, bytes):
-        from etude.bodies.own.design import design_in
+        from etude.bodies.own.loading import design_in
         from etude.bodies.own.task import task_of
 
         return task_of(design_in(definition, name), name)

@@ -3,7 +3,7 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from etude.bodies.engine import mujoco
 from etude.bodies.own import goals, packing
@@ -186,11 +186,3 @@ class Design:
     def has_files_of(self, archive: bytes, origin: str) -> bool:
         stored = packing.unzipped(archive, origin)
         return self.files == {name: x for name, x in stored.items() if name != TIMING}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("design_of", "design_in"):
-        raise AttributeError(name)
-    import importlib
-
-    return getattr(importlib.import_module("etude.bodies.own.loading"), name)
