@@ -185,7 +185,7 @@ class Travel(Velocity):
         return task.stride[:, 3] < _COLLAPSED
 
     def reward(self, task: "ModelTask", miss: Array) -> Array:
-        """Part of it is for facing the way. Crouching, tilting, wobbling and bent legs cost a share."""
+        """Part is for facing the way. Crouching, tilting, wobbling and bent legs cost a share."""
         if not (self.coached and self.stance):
             return super().reward(task, miss)
         sideways, height, angles = self._faults(task.stride)
