@@ -10,6 +10,8 @@ from models import made, written
 import etude
 from etude import UsageError
 
+pytestmark = pytest.mark.usefixtures("few_postures")
+
 TORQUE, KP, KV, TRAVEL = 1.2, 60.0, 3.0, 1.5
 
 
@@ -50,6 +52,11 @@ def ways(unit):
             "",
         ),
         "pid": (f'<pid joint="a" {gains} ki="{3 * kp}" slewmax="500" input="pos"/>', joint),
+        "pid, slow": (f'<pid joint="a" {gains} slewmax="3" input="pos"/>', joint),
+        "position and velocity": (
+            f'<position joint="a" kp="{kp}"/><velocity name="v" joint="a" kv="{kv}"/>',
+            joint,
+        ),
         "pd": (f'<pid joint="a" {gains} {within} {capped}/>', ""),
         "dcmotor servo": (
             f'<dcmotor joint="a" {dc} input="pos" controller="{kp} 0 {kv}" inductance="0 0.003"/>',
@@ -74,12 +81,6 @@ def assert_is_the_lever(found, length=1.0):
     assert found["region"]["left_out"] == {"cannot be held": pytest.approx(heavy, abs=0.03)}
     assert found["region"]["diameter"] == pytest.approx(0.8 * length * np.sin(TRAVEL), rel=0.01)
     assert found["dt"] * found["horizon"] == pytest.approx(2, abs=0.51)
-
-
-@pytest.fixture(autouse=True)
-def few_postures(monkeypatch, tmp_path):
-    monkeypatch.setattr("etude.bodies.own.postures.COUNT", 512)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
 @pytest.mark.parametrize("way", ways(1))
@@ -154,6 +155,20 @@ def test_actuators_that_hold_nothing_add_nothing():
     idle += '<dcmotor joint="a" input="none" resistance="1" motorconst="0.01"/>'
     file = written(model=lever(ways(1)["motor"][0] + idle))
     assert_is_the_lever(etude.check(file, picture=False))
+
+
+def test_a_disabled_actuator_needs_no_range():
+    text = lever(ways(1)["motor"][0] + '<velocity name="spare" joint="a" group="2"/>')
+    file = written(model=text.replace("<option", '<option actuatorgroupdisable="2"'))
+    assert_is_the_lever(etude.check(file, picture=False))
+
+
+def test_the_pid_plugin_with_a_slew_limit_is_a_position_servo():
+    gains = {"kp": KP, "ki": KP, "slewmax": 3}
+    config = "".join(f'<config key="{k}" value="{x}"/>' for k, x in gains.items())
+    plugin = f'<plugin joint="a" plugin="mujoco.pid" actdim="2">{config}</plugin>'
+    text = lever(plugin, more='<extension><plugin plugin="mujoco.pid"/></extension>')
+    assert etude.check(written(model=text), picture=False)["actuators"] == {"position servo": 1}
 
 
 def test_a_delayed_sensor_begins_with_the_reading_at_the_start():

@@ -84,7 +84,8 @@ def test_no_floor_is_given_to_what_flies_or_hangs_and_none_to_what_cannot_touch_
     rotor = dog("", trunk='<site name="s"/>').replace(
         "<actuator>", '<actuator><motor site="s" gear="0 0 99 0 0 0" ctrlrange="0 2"/>'
     )
-    hung = dog("").replace("<actuator>", '<equality><weld body1="trunk"/></equality><actuator>')
+    hook = '<equality><connect body1="trunk" anchor="0 0 1"/></equality><actuator>'
+    hung = dog("").replace("<actuator>", hook)
     for model in (rotor, hung):
         assert "no floor" not in str(etude.check(written(WALK, model=model), picture=False))
     with pytest.raises(UsageError, match="none of its geoms could touch"):
@@ -130,9 +131,10 @@ def test_myosuites_legs_load_and_start_with_their_kneecaps_in_place():
     assert not task.step(np.zeros((1, 80))).ended
 
 
-def test_standing_still_does_not_pass_for_following_a_small_motion():
+@pytest.mark.parametrize("amplitude", [0.15, 0.015])
+def test_standing_still_does_not_pass_for_following_a_small_motion(amplitude):
     time = np.arange(0, 2, 0.01)
-    rows = np.column_stack([time, 0.15 * np.sin(2 * np.pi * time)])
+    rows = np.column_stack([time, amplitude * np.sin(2 * np.pi * time)])
     np.savetxt("motion.csv", rows, delimiter=",", header="time,shoulder", comments="")
     task = made('kind = "track"\nfile = "motion.csv"')
     task.reset([1, 2, 3])

@@ -171,3 +171,55 @@ def test_targets_lie_within_the_reach_of_the_limb_that_was_drawn():
     task.reset(range(64))
     upper, radii = 0.3 * task.conditions()["x"], np.linalg.norm(task.target, axis=1)
     assert (radii < upper + 0.2 + 1e-9).all() and (radii > np.abs(upper - 0.2)).all()
+
+
+@pytest.mark.parametrize(
+    ("more", "old", "new"),
+    [
+        (table("jnt_axis", "elbow", index=0, value=0.5), '"elbow" r', '"elbow" axis=".5 0 1" r'),
+        (table("body_quat", "lower", index=1, value=0.5), '"lower"', '"lower" quat="1 .5 0 0"'),
+    ],
+)
+def test_a_drawn_direction_moves_as_if_it_were_written_in_the_model(more, old, new):
+    task = made(more=more, copies=1)
+    task.reset([1])
+    data = mujoco.MjData(model := mujoco.MjModel.from_xml_string(arm().replace(old, new)))
+    data.qpos, data.ctrl = task.qpos[0], 1
+    steps(task, 1, 1.0)
+    mujoco.mj_step(model, data, task.substeps)
+    np.testing.assert_allclose(task.qvel[0], data.qvel, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("servo", "field", "aim"),
+    [
+        ('pid kp="50" input="pos"', "actuator_gainprm", 0),
+        (
+            'dcmotor resistance="1" motorconst="1" input="pos" controller="50"',
+            "actuator_gainprm",
+            0,
+        ),
+        ('position kp="50" kv="1"', "actuator_biasprm", 0),
+        ('general gainprm="50" biastype="affine" biasprm="25 -50"', "actuator_gainprm", 0.5),
+    ],
+)
+def test_every_kind_of_servo_gets_the_stiffness_that_it_drew(servo, field, aim):
+    model = arm(f'<{servo} joint="elbow" ctrlrange="-3 3"/>')
+    task = made(top='start = "default"', model=model, more=table(field, value=[10, 90]))
+    task.reset([1, 2, 3])
+    force = task.signals(task.qpos[:, 1:] - aim + 0.01)["force"].values[:, 0]
+    np.testing.assert_allclose(force, 0.01 * task.conditions()["x"])
+
+
+@pytest.mark.parametrize(
+    ("more", "most"),
+    [
+        (table("jnt_range", "elbow", index=1, value=1), 1),
+        (table("qpos0", "elbow", add=[-1, 1]), np.radians(120)),
+    ],
+)
+def test_starts_and_targets_keep_within_the_limits_that_were_drawn(more, most):
+    task = made('kind = "pose"', more=more, copies=32)
+    task.reset(range(32))
+    for angles in (task.qpos[:, 1], task.target[:, 1]):
+        assert angles.min() >= 0 and 0.8 * most < angles.max() <= most

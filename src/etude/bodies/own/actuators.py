@@ -51,6 +51,10 @@ class _Bench:
             model.actuator_ctrllimited[:] = False
         self.data = mujoco.MjData(model)
         mujoco.mj_fwdPosition(model, self.data)
+        self._input = model.actuator_ctrladr.repeat(model.actuator_actnum)
+        self._is_setpoint = np.zeros(model.na, bool)
+        """Which activations settle at their control, as a filter's and a slew limiter's do."""
+        self._is_setpoint = np.isclose(self.hold(_NUDGE).act, _NUDGE, 1e-3, 0)
 
     def now(self, ctrl: Array, length: Array, velocity: Array, act: Array) -> tuple[Array, Array]:
         """Each force, and the rate of each activation."""
@@ -63,7 +67,9 @@ class _Bench:
     def hold(self, ctrl: Array, length: Array = 0.0, velocity: Array = 0.0) -> _Held:
         """Step until every activation has settled, or grows at a steady rate."""
         model, data, tick = self.model, self.data, _CHUNK * self.model.opt.timestep
-        force = self.now(ctrl, length, velocity, 0.0)[0]
+        # On its way to the control, a slew limiter would pass for an integrator.
+        settled = np.broadcast_to(ctrl, model.nu)[self._input] * self._is_setpoint
+        force = self.now(ctrl, length, velocity, settled)[0]
         rate, growth, steady = 0 * force, np.zeros(model.na), np.ones(model.na, bool)
         seconds = 0.0
         for _ in range(_MOST_STEPS // _CHUNK if model.na else 0):
@@ -100,6 +106,9 @@ class Actuators:
         self.gear = model.actuator_gear[self.output, 0]
         self.joint = np.array([_joint_of(model, i) for i in self.owner], int)
         """The hinge or slider that it drives directly, or -1."""
+        groups = model.actuator_group[self.owner]
+        self.enabled = (groups > 30) | (model.opt.disableactuator >> groups.clip(0, 30) & 1 == 0)
+        """False if `actuatorgroupdisable` turns the control's actuator off."""
         self._free, self._limited = _Bench(model, False), _Bench(model, True)
         self._measure()
         self.kinds = [self._kind(i) for i in range(model.nu)]

@@ -17,14 +17,20 @@ FREE, BALL, SLIDE, HINGE = range(4)
 
 
 class Body:
-    """Masks and other arrays have an entry for each degree of freedom, unless they say so.
+    """The actuated mechanisms of a model: their joints, ranges, base and starting posture.
 
+    Masks and other arrays have an entry for each degree of freedom, unless they say otherwise.
     `model` is a copy to measure on, in which nothing is delayed.
     """
 
     def __init__(
-        self, model: mujoco.MjModel, ranges: Mapping[str, Sequence[float]], start: str | None
+        self,
+        model: mujoco.MjModel,
+        ranges: Mapping[str, Sequence[float]],
+        start: str | None,
+        literal: bool,
     ) -> None:
+        """If `literal`, every free joint and every endless passive slider counts as a base."""
         self.model = model = steady_copy(model)
         self.data, joint = mujoco.MjData(model), model.dof_jntid
         self.names = column_names(model, "qvel")
@@ -55,18 +61,68 @@ class Body:
         """Those of the mechanisms that have actuators, and so not of loose objects."""
         self.parts = np.isin(model.body_treeid, model.dof_treeid[self.moved])
         """Which of the model's bodies belong to those mechanisms."""
-        loose = (self.kind == FREE) | ((self.kind == SLIDE) & ~self.limited & ~self.driven)
         self.follows = followers(model)
-        carried = model.dof_bodyid[loose & self.moved & ~self.follows]
-        self.root = int(carried[0]) if len(carried) else 0
-        """The body that carries a free-standing mechanism; or the world."""
-        self.floating = np.isin(model.dof_bodyid, carried) & (~self.driven | (self.kind == FREE))
+        self.tied = self._ties.any(0)
+        """Those that take part in an equality constraint."""
+        self.sprung = model.jnt_stiffness[joint] > 0
+        """Those whose joint has a spring."""
+        self.root, self.floating = self._base(literal)
+        """A free-standing mechanism's trunk, or 0; and the degrees of freedom that carry it."""
         self.own = self.moved & ~self.floating
         """Those that make up a posture."""
         bounded = self.own & self.scalar & self.limited
         places = self.address[bounded]
         self.rest[places] = self.rest[places].clip(self.low[bounded], self.high[bounded])
         self.rest = self.consistent(self.rest)
+
+    def _base(self, literal: bool) -> tuple[int, Array]:
+        """Find the joints between the world and a free-standing mechanism, and the body on them.
+
+        They are a free joint, or passive joints of which one is an endless slider. A slider within
+        a limb or a linkage is not among them, and a base that is welded down has no trunk.
+        """
+        model, parts, free = self.model, self.model.dof_bodyid, self.kind == FREE
+        loose = (free | (self.kind == SLIDE) & ~self.limited & ~self.driven) & self.moved
+        loose &= ~self.follows
+        if not literal:
+            for dof in np.flatnonzero(loose & ~free):
+                above = self.carrying(model.body_parentid[parts[dof]])
+                in_limb = (above & (self.driven | free | self.limited)).any()
+                loose[dof] = not (in_limb or self.sprung[dof] or self.tied[dof])
+        if not loose.any():
+            return 0, loose
+        root, passive = int(parts[loose][0]), ~self.driven | free
+        floating = np.isin(parts, parts[loose]) & passive
+        if literal:
+            return root, floating
+        # A planar base may be written as a chain of bodies, each with one joint and no geom.
+        while not (model.body_geomnum[root] or free[parts == root].any()):
+            children = np.flatnonzero(model.body_parentid == root)
+            if len(children) != 1 or not passive[joints := parts == children[0]].all():
+                break
+            root, floating = int(children[0]), floating | joints
+        base, ties = self.carrying(root), self._ties
+        to_world = ties[~ties[:, ~base].any(1)][:, base]
+        welded = len(to_world) and np.linalg.matrix_rank(to_world) == base.sum()
+        return 0 if welded else root, floating
+
+    @cached_property
+    def _ties(self) -> Array:
+        """Stack the equality constraints' Jacobians in two postures, of shape (rows, nv).
+
+        A linkage may be drawn at a dead centre, where a joint of it seems to take no part.
+        """
+        rows = [np.zeros((0, self.model.nv))]
+        for offset in (0.1, 0) if self.model.neq else ():
+            close_loops(self.model, self.posed(self._near_rest(offset)), np.ones(self.model.nv))
+            jacobian = equalities(self.model, self.data)[0]
+            rows.append(jacobian * (np.abs(jacobian) > 1e-5 * np.abs(jacobian).max(initial=0)))
+        return np.vstack(rows)
+
+    def _near_rest(self, offset: float) -> Array:
+        """Return the resting posture with every degree of freedom moved by `offset`."""
+        mujoco.mj_integratePos(self.model, qpos := self.rest.copy(), np.ones(self.model.nv), offset)
+        return qpos
 
     def _keyframe(self, start: str | None) -> int | None:
         keyframes = names_of(self.model, "key")
@@ -92,18 +148,15 @@ class Body:
         return low, high
 
     def _drives(self) -> Array:
-        """At rest, or while moving through a posture near it."""
+        """Find where each control has a moment arm, at rest or while moving near that posture."""
         model, found = self.model, np.zeros((self.model.nout, self.model.nv), bool)
         for offset in (0.1, 0):
-            mujoco.mj_integratePos(model, qpos := self.rest.copy(), np.ones(model.nv), offset)
             self.data.qvel = offset
-            mujoco.mj_fwdVelocity(model, self.posed(qpos))
+            mujoco.mj_fwdVelocity(model, self.posed(self._near_rest(offset)))
             arms = np.abs(self.moments())
             found |= arms > np.maximum(1e-9 * arms.max(1, keepdims=True), 1e-15)
-        groups = model.actuator_group.clip(0, 30)
-        enabled = ~(model.opt.disableactuator >> groups & 1).astype(bool)
-        found = np.logical_or.reduceat(found, model.actuator_outadr) & enabled[:, None]
-        return found[self.actuators.owner]
+        found = np.logical_or.reduceat(found, model.actuator_outadr)
+        return found[self.actuators.owner] & self.actuators.enabled[:, None]
 
     @cached_property
     def gravity(self) -> Array:
@@ -111,8 +164,13 @@ class Body:
         off = self.model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_GRAVITY
         return self.model.opt.gravity * (not off)
 
+    @cached_property
+    def vertical(self) -> int:
+        """The world's axis that is nearest to the vertical: 2, for z, unless gravity says so."""
+        return int(np.abs(self.gravity).argmax()) if self.gravity.any() else 2
+
     def posed(self, qpos: Array) -> mujoco.MjData:
-        """`data`, with all that follows from these positions."""
+        """Set `data` to these positions, run MuJoCo's position stage, and return it."""
         self.data.qpos = qpos
         mujoco.mj_fwdPosition(self.model, self.data)
         return self.data
@@ -130,6 +188,13 @@ class Body:
         met = close_loops(self.model, self.posed(qpos), self.give if give is None else give)
         return self.data.qpos.copy() if met else qpos
 
+    def within_limits(self, qpos: Array, model: mujoco.MjModel) -> Array:
+        """Return a copy of `qpos`, clipped to the joint ranges of `model`, which may be varied."""
+        qpos, bounded = qpos.copy(), self.scalar & self.limited
+        places = self.address[bounded]
+        qpos[places] = qpos[places].clip(*model.jnt_range[model.dof_jntid[bounded]].T)
+        return qpos
+
     def moments(self) -> Array:
         """The actuators' moment arms as `data` is posed, of shape (outputs, nv)."""
         data, dense = self.data, np.zeros((self.model.nout, self.model.nv))
@@ -142,14 +207,14 @@ class Body:
         return self.strength.forces(self.model, self.data)
 
     def coupled(self, dofs: Array, among: Array) -> Array:
-        """With those that equality constraints tie to them, as in a linkage."""
-        ties, dofs = equalities(self.model, self.posed(self.rest))[0] != 0, dofs.copy()
+        """Add to `dofs` those of `among` that equality constraints tie to them, as in a linkage."""
+        ties, dofs = self._ties != 0, dofs.copy()
         for _ in ties:
             dofs |= ties[ties[:, dofs].any(1)].any(0) & among
         return dofs
 
     def carrying(self, part: int) -> Array:
-        """Those that move one of the model's bodies."""
+        """Return a mask of the degrees of freedom between the world and the body `part`."""
         model, found = self.model, np.zeros(self.model.nv, bool)
         while part:
             found[model.body_dofadr[part] + np.arange(model.body_dofnum[part])] = True

@@ -12,6 +12,7 @@ from etude.bodies.own.actuators import (
     MUSCLE,
     ORIENTATION_SERVO,
     POSITION_SERVO,
+    VELOCITY_SERVO,
     Actuators,
 )
 from etude.bodies.own.models import matching
@@ -19,7 +20,8 @@ from etude.core.errors import UsageError
 from etude.numerics.arrays import Array
 
 HELD = 1e-9
-"""A servo's velocity or feedforward input that nothing bounds is held this near to 0."""
+"""A control that nothing bounds is held this near to 0, if its actuator is disabled or if it is a
+position servo's velocity or feedforward input."""
 
 
 def action_range(actuators: Actuators, given: Mapping[str, Sequence[float]]) -> Array:
@@ -54,7 +56,10 @@ def _declared(actuators: Actuators, i: int) -> Any:
         return ends
     if kind == MUSCLE:
         return 0, 1
-    if kind == EXTRA_INPUT:
+    damps_a_servo = (
+        kind == VELOCITY_SERVO and joint >= 0 and joint in actuators.joint[actuators.aims]
+    )
+    if kind == EXTRA_INPUT or damps_a_servo or not actuators.enabled[i]:
         return -HELD, HELD
     if kind == ORIENTATION_SERVO:
         return (-1, 1) if model.actuator_ctrlnum[owner] == 4 else (-np.pi, np.pi)

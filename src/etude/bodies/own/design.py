@@ -23,7 +23,7 @@ from etude.core.task import View
 from etude.numerics.arrays import Array
 
 MAX_HORIZON, TIMING = 100_000, "timing.json"
-_SHAPES = ("_pos", "_quat", "_axis")
+_SHAPES = ("_pos", "_quat", "_axis", "jnt_range")
 
 
 class Stored(NamedTuple):
@@ -50,7 +50,7 @@ class Design:
         self.keys, self.files, self.stored, top = keys, files, stored, keys.top
         self.model_name = Path(top.model.replace("\\", "/")).name
         self.literal = stored is not None and stored.format == 1
-        self.model, self.body = model, Body(model, top.actions, top.start)
+        self.model, self.body = model, Body(model, top.actions, top.start, self.literal)
         self.floor_added = False
         if not self.literal:
             self._complete(spec)
@@ -65,7 +65,10 @@ class Design:
                 self.variations.append(Variation(self.model, body, name, table, self.literal))
         fields = (field for x in self.variations for field in x.fields)
         self.reshapes = not self.literal and any(x.endswith(_SHAPES) for x in fields)
-        """Whether the draws can move where a posture puts the body's points."""
+        """Whether the draws change the limbs' lengths, axes or ranges, and so what they reach."""
+        drawn = {field for x in self.variations for field in x.draws if (x.draws[field] >= 0).any()}
+        self.moves_starts = not self.literal and bool(drawn & {"qpos", "jnt_range"})
+        """Whether the draws change where episodes start, or the limits that a start must keep."""
         self.declared = dict(self.goal.declared if self.goal else {})
         for variation in self.variations:
             if variation.declared.keys() & self.declared.keys():
@@ -94,7 +97,7 @@ class Design:
                 if make_room(spec, self.model, table, later):
                     self.model = spec.compile()
         if self.model is not given:
-            self.body = Body(self.model, top.actions, top.start)
+            self.body = Body(self.model, top.actions, top.start, self.literal)
 
     def _check_falling(self) -> None:
         top, body = self.keys.top, self.body

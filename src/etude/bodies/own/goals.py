@@ -107,10 +107,11 @@ class Arrive(Goal):
 
     def draw(self, task: "ModelTask", copy: int, rng: np.random.Generator) -> Array:
         drawn, space = rng.integers(len(self.targets)), self.space
-        if not (task.design.reshapes and isinstance(space, PointSpace)):
+        if not task.design.reshapes or self.fixed is not None:
             return self.targets[drawn]
-        posture = space.postures.qpos[self._chosen[drawn]]
-        return space.place_of([posture], task.batch.model_of(copy))[0]
+        model = task.batch.model_of(copy)
+        posture = space.body.within_limits(space.postures.qpos[self._chosen[drawn]], model)
+        return space.place_of(posture[None], model)[0]
 
     def observe(self, task: "ModelTask") -> list[Array]:
         return self.space.observe(task, task.target)
@@ -137,7 +138,8 @@ def pose(body: Body, keys: PoseKeys, unchecked: bool) -> Arrive:
     if keys.degrees and not keys.pose:
         raise UsageError("degrees applies to the angles of a pose, and there is none. Remove it.")
     named, fixed = [*keys.pose] or keys.joints, None
-    joints = body.joints(named) if named else np.flatnonzero(body.own & body.scalar)
+    usual = body.own & body.scalar & (body.driven | np.isfinite(body.high))
+    joints = body.joints(named) if named else np.flatnonzero(usual)
     space = JointSpace(body, joints, keys.tolerance)
     if keys.keyframe:
         fixed = body.model.key_qpos[index_of(body.model, "key", keys.keyframe), space.addresses]

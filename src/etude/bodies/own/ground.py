@@ -31,6 +31,10 @@ class Ground:
         if not np.isfinite(self.level):  # it may be drawn in the ground
             size = np.ptp(outlines_of(body).heights(data, self.up))
             self.level, geom = self._cast(centre + size * self.up)
+        if not np.isfinite(self.level):  # it may stand astride a gap, or on rails
+            for point in outlines_of(body).lowest_points(data, self.up):
+                if not np.isfinite(self.level):
+                    self.level, geom = self._cast(point + (centre - point) @ self.up * self.up)
         self.found = bool(np.isfinite(self.level))
         self._plane = geom if self.found and model.geom_type[geom] == _PLANE else -2
         if self._plane >= 0:
@@ -61,7 +65,7 @@ def can_drop(body: Body) -> bool:
     axes = body.posed(body.rest).xaxis[body.model.dof_jntid]
     pulled = np.abs(axes @ body.gravity) > 0.5 * np.linalg.norm(body.gravity)
     free = (body.kind == FREE) | ((body.kind == SLIDE) & pulled)
-    return bool(body.gravity.any() and (body.floating & free).any())
+    return bool(body.root and body.gravity.any() and (body.floating & free).any())
 
 
 def add_floor(spec: mujoco.MjSpec, body: Body) -> bool:

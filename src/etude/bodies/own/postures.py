@@ -14,6 +14,7 @@ from etude.bodies.fields import CompleteBatch
 from etude.bodies.own.actuators import MOTOR
 from etude.bodies.own.body import BALL, HINGE, Body
 from etude.bodies.own.equalities import close_loops
+from etude.bodies.own.linkages import Linkage
 from etude.bodies.own.statics import Statics, statics_of, units_of
 from etude.core.errors import EtudeError, UsageError
 from etude.core.files import cache_folder, read_arrays, write_arrays
@@ -27,7 +28,7 @@ _LIMIT = mujoco.mjtConstraint.mjCNSTR_LIMIT_TENDON.value
 class Postures(NamedTuple):
     qpos: Array
     starts: Array
-    """Those that it can also leave, toward the middle of each joint's range."""
+    """The postures that the actuators can also leave, toward the middle of each joint's range."""
     lost: dict[str, float]
     """The share of random postures that `collides`, is `beyond limits` or `cannot be held`."""
     settled: bool
@@ -35,9 +36,9 @@ class Postures(NamedTuple):
 
 
 def find_postures(body: Body, dofs: Array) -> Postures:
-    """Random in these degrees of freedom, and at rest in the others.
+    """Return postures that are random in the mask `dofs`, and at rest in the other joints.
 
-    They are always the same, and take a second to find, so they are kept between commands.
+    The search is seeded and takes about a second, so its result is cached on disk.
     """
     mujoco.mj_saveModel(body.model, None, model := np.zeros(mujoco.mj_sizeModel(body.model), "B"))
     digest = hashlib.sha256(model.data)
@@ -58,20 +59,23 @@ def find_postures(body: Body, dofs: Array) -> Postures:
 
 def _search(body: Body, dofs: Array) -> Postures:
     rng, dofs = np.random.default_rng(0), body.coupled(dofs, ~body.floating)
-    for i in np.flatnonzero(dofs & np.isinf(body.high) & ~body.follows):
+    for i in np.flatnonzero(dofs & np.isinf(body.high) & body.driven & ~body.follows):
         raise UsageError(
             f"the slider {body.names[i]!r} has no range, so there is no end to what can be "
             "reached. Give it one in the model."
         )
-    first, pairs = [], Counter[tuple[int, ...]]()
+    linkage = Linkage(body, dofs)
+    first, tensions, pairs = [], [], Counter[tuple[int, ...]]()
     for _ in range(256):
-        _pose_at_random(body, dofs, rng)
+        _pose_at_random(body, dofs, linkage, rng)
         first.append(statics_of(body, dofs))
+        tensions.append(np.abs(body.data.qfrc_passive) * _passive_springs(body))
         pairs.update(_touching(body))
-    built_in, unit = {pair for pair, count in pairs.items() if count > 0.9 * 256}, units_of(first)
+    built_in = {pair for pair, count in pairs.items() if count > 0.9 * 256}
+    unit = np.maximum(units_of(first), np.mean(tensions, 0)[first[0].rows])
     kept, starts, weak, lost, tried = list[Array](), [], [], Counter[str](), 0
     while len(kept) < COUNT and tried < (_MOST_TRIED if len(kept) >= _FEWEST * tried else 2048):
-        within_limits, tried = _pose_at_random(body, dofs, rng), tried + 1
+        within_limits, tried = _pose_at_random(body, dofs, linkage, rng), tried + 1
         if not within_limits or _touching(body) - built_in:
             lost["collides" if within_limits else "beyond limits"] += 1
             continue
@@ -97,8 +101,8 @@ def _search(body: Body, dofs: Array) -> Postures:
     return Postures(np.array(kept), np.array(starts), shares_lost, settled)
 
 
-def _pose_at_random(body: Body, dofs: Array, rng: np.random.Generator) -> bool:
-    """Says whether the posture meets the equality constraints, within all limits."""
+def _pose_at_random(body: Body, dofs: Array, linkage: Linkage, rng: np.random.Generator) -> bool:
+    """Pose `body.data`, and return whether it meets the equality constraints within all limits."""
     qpos, scalar = body.rest.copy(), dofs & body.scalar & np.isfinite(body.high)
     low, high = body.low[scalar], body.high[scalar]
     spare = np.maximum(high - low - 2 * np.pi, 0) * (body.kind[scalar] == HINGE)  # one turn is all
@@ -107,13 +111,41 @@ def _pose_at_random(body: Body, dofs: Array, rng: np.random.Generator) -> bool:
         axis, angle = rng.standard_normal(3), body.high[dof] * rng.random() ** (1 / 3)
         turn = qpos[body.address[dof] :][:4]
         mujoco.mju_axisAngle2Quat(turn, axis / np.linalg.norm(axis), angle)
-    data, within = body.posed(qpos), True
+    data, within = _relaxed(body, dofs, linkage.toward(qpos)), True
     if data.ne:
-        within, bounded = close_loops(body.model, data, body.give * dofs), scalar & body.limited
+        within, bounded = close_loops(body.model, data, linkage.give), scalar & body.limited
         low, high = body.low[bounded], body.high[bounded]
         off_middle = np.abs(2 * data.qpos[body.address[bounded]] - low - high)
         within &= bool((off_middle < 1.02 * (high - low)).all())
-    return within and not (data.efc_pos[data.efc_type == _LIMIT] < 0).any()
+    if within := within and not (data.efc_pos[data.efc_type == _LIMIT] < 0).any():
+        linkage.add(data.qpos)
+    return within
+
+
+def _passive_springs(body: Body) -> Array:
+    """Return a mask of the hinges and sliders that a spring alone holds."""
+    return body.scalar & body.sprung & ~body.driven & ~body.tied
+
+
+def _relaxed(body: Body, dofs: Array, qpos: Array) -> mujoco.MjData:
+    """Pose the body, with each passive joint on a spring moved to where it bears its load.
+
+    A spring that is too soft for this to converge leaves its joint where it was drawn.
+    """
+    model = body.model
+    stiffness = model.jnt_stiffness[model.dof_jntid]
+    springs = dofs & _passive_springs(body)
+    relaxed, places = qpos.copy(), body.address[springs]
+    for _ in range(12 if springs.any() else 0):
+        mujoco.mj_fwdVelocity(model, data := body.posed(relaxed))
+        shift = (data.qfrc_passive - data.qfrc_bias)[springs] / stiffness[springs]
+        if (np.abs(shift) <= 1e-3 * np.abs(relaxed - model.qpos_spring)[places] + 1e-12).all():
+            ends = body.low[springs], body.high[springs]
+            if np.array_equal(relaxed[places].clip(*ends), relaxed[places]):
+                return data
+            break
+        relaxed[places] += shift
+    return body.posed(qpos)
 
 
 def _touching(body: Body) -> set[tuple[int, ...]]:
@@ -123,7 +155,10 @@ def _touching(body: Body) -> set[tuple[int, ...]]:
 
 
 def _can_leave(body: Body, dofs: Array, statics: Statics) -> bool:
-    """A tendon that has slipped over its pulley, say, leaves a joint with no way back."""
+    """Return whether each driven joint can be pulled toward the middle of its range.
+
+    A tendon that has slipped over its pulley, say, leaves a joint with no way back.
+    """
     judged = body.driven & body.limited & body.scalar & dofs
     pulls, load = (x[: dofs.sum()][judged[dofs]] for x in (statics.pulls, statics.load))
     middle = (body.low[judged] + body.high[judged]) / 2
@@ -133,7 +168,7 @@ def _can_leave(body: Body, dofs: Array, statics: Statics) -> bool:
 
 
 def _controls(body: Body, statics: Statics, shares: Array) -> Array:
-    """Those under which the actuators give these shares of their ranges of force."""
+    """Return the controls under which the actuators give these shares of their ranges of force."""
     actuators, (least, most), (low, high) = body.actuators, body.strength.controls, statics.forces
     shares = shares[: len(low)]
     lengths, forces = body.data.actuator_length, low + shares * (high - low)

@@ -20,9 +20,15 @@ class Senses:
         wide = body.hinges & (body.high - body.low > np.pi + 0.01)
         self.angles, unseen = body.address[wide], [*body.address[body.turns]]
         if task.design.keys.kind == "velocity":
-            level = (body.kind == SLIDE) & (np.abs(model.jnt_axis[model.dof_jntid, 2]) < 0.5)
+            vertical, axes, carries = 2, model.jnt_axis, body.moved
+            if not task.design.literal:
+                vertical, axes = body.vertical, body.posed(body.rest).xaxis
+                on_world = model.body_treeid[model.body_parentid[model.dof_bodyid]] < 0
+                carries = body.moved & (body.floating | on_world)
+            level = (body.kind == SLIDE) & (np.abs(axes[model.dof_jntid, vertical]) < 0.5)
             free = body.address[body.floating & (body.kind == FREE)]
-            unseen += [*body.address[level & np.isinf(body.high) & body.moved], *free, *free + 1]
+            unseen += [*body.address[level & np.isinf(body.high) & carries]]
+            unseen += [x + k for x in free for k in range(3) if k != vertical]
         self.seen = np.setdiff1d(np.arange(model.nq), unseen)
         sensors = [model.sensor(i) for i in task.design.sensors]
         self.sensed = [x.adr[0] + k for x in sensors for k in range(x.dim[0])]

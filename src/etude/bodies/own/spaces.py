@@ -40,7 +40,8 @@ class Space(ABC):
         return self.place_of(self.postures.qpos)
 
     @abstractmethod
-    def place_of(self, qpos: Array) -> Array: ...
+    def place_of(self, qpos: Array, model: mujoco.MjModel | None = None) -> Array:
+        """Return where each row of `qpos` lies in the space; in a varied `model`, if given."""
 
     @abstractmethod
     def error(self, task: "ModelTask", target: Array) -> Array:
@@ -64,13 +65,20 @@ class PointSpace(Space):
         self.body, self.point, self.labels = body, point, [*"xyz"]
         self.dofs = body.carrying(point.part) & body.own
         self.diameter = diameter(self.places) if self.dofs.any() else 0.0
+        if self.diameter < 1e-9 and body.root and body.parts[point.part]:
+            raise UsageError(
+                f"only travelling moves the {point.name}, and a free-standing body reaches with a "
+                'limb, from where it starts. Name a point on a limb, or use kind = "velocity".'
+            )
         if self.diameter < 1e-9:
             raise UsageError(
                 f"no actuator can move the {point.name}. Name one further along a limb, or give "
                 "an offset from it."
             )
         self.share, self.tolerance = tolerance, tolerance * self.diameter
-        self.spans = body.stride(self.dofs)
+        strides = body.stride(self.dofs)  # infinite for a passive slider without a range
+        travels = np.ptp(self.postures.qpos[:, body.address[self.dofs]], axis=0)
+        self.spans = np.where(np.isinf(strides), travels, strides)
         blocks = ("point", "point_velocity", "target", "error", "heading")
         self.names = [f"{block}.{axis}" for block in blocks for axis in "xyz"]
         self.names += [f"toward.{body.names[i]}" for i in np.flatnonzero(self.dofs)]
@@ -122,7 +130,7 @@ class JointSpace(Space):
         self.tolerance = tolerance * np.sqrt(len(joints)) * (body.high - body.low)[joints]
         self.names = [f"{block}.{x}" for block in ("error", "heading") for x in self.labels]
 
-    def place_of(self, qpos: Array) -> Array:
+    def place_of(self, qpos: Array, model: mujoco.MjModel | None = None) -> Array:
         return qpos[:, self.addresses]
 
     def checked(self, rows: Array, unit: Array, origin: str) -> Array:

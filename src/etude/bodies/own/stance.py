@@ -24,10 +24,14 @@ class Stance:
         """Unless `strict`, the body may lie or crawl, and falls only by going under the ground."""
         model, data, outlines = body.model, body.posed(body.rest), outlines_of(body)
         self.root, self.ground, self.strict = body.root, ground, strict
-        lowest = outlines.heights(data, ground.up).min(1)
-        self.clearance = lowest.min() - ground.level
+        self.clearance = outlines.heights(data, ground.up).min() - ground.level
         """Between the ground and the body as it starts."""
-        self.height = data.subtree_com[body.root] @ ground.up - lowest.min()
+        # Over a slope the body may be drawn level, or square to the slope. It stands lower on
+        # all its feet than on one edge.
+        centre, plumb = data.subtree_com[body.root], -body.gravity / np.linalg.norm(body.gravity)
+        up = min(ground.up, plumb, key=lambda x: centre @ x - outlines.heights(data, x).min())
+        lowest = outlines.heights(data, up).min(1)
+        self.height = centre @ up - lowest.min()
         """Of the centre of mass above the lowest point."""
         self.seconds = np.sqrt(self.height / np.linalg.norm(body.gravity))
         """The time scale of its toppling."""

@@ -175,12 +175,21 @@ class ModelTask(MujocoTask):
             self.start(copy, self.generators[copy])
         if self.draws:
             vary_starts(self.batch, self.draws, copies)
+            self._mend_starts(copies)
         self.settle(copies)
         if self._histories.needed:
             self._histories.fill(copies)
             self.settle(copies)
         if self.goal:
             self.goal.begun(self, copies)
+
+    def _mend_starts(self, copies: Array) -> None:
+        """Bring drawn starts back within the drawn joint limits and the equality constraints."""
+        design = self.design
+        for copy in copies if design.moves_starts else ():
+            qpos = self.body.within_limits(self.qpos[copy], self.batch.model_of(copy))
+            mujoco.mj_normalizeQuat(self.model, qpos)
+            self.qpos[copy] = self.body.consistent(qpos)
 
     def settle(self, copies: Array) -> None:
         # A subclass may read forces, which would otherwise be left from another copy's step.
@@ -265,7 +274,9 @@ class ModelTask(MujocoTask):
         if self.body.gravity.any():
             fallen |= self.upright() < np.cos(np.radians(top.fall_tilt))
         if top.fall_height is not None:
-            fallen |= self.batch.xpos[:, root, 2] < top.fall_height
+            axis = self.body.vertical
+            sign = -1 if self.body.gravity[axis] > 0 else 1
+            fallen |= sign * self.batch.xpos[:, root, axis] < top.fall_height
         if stance:
             fallen |= stance.is_down(self.batch)
         return fallen | self.goal.failed(self) if self.goal else fallen

@@ -75,7 +75,7 @@ class Track(Goal):
         """Keep it so small beside the motion that standing still does not pass for following."""
         spread = np.linalg.norm(self.motion.std(0) / self.space.tolerance)
         if spread > 0.01:
-            self.space.tighten(np.clip(_OF_SPREAD * spread, 0.1, 1))
+            self.space.tighten(min(_OF_SPREAD * spread, 1))
 
     def _points(self, table: "Table", columns: dict[str, int], literal: bool) -> Array:
         """In metres. An axis along which the point cannot move needs no column."""

@@ -27,10 +27,17 @@ _FORCE_LIMITS = {
     "tendon_actfrcrange": "tendon_actfrclimited",
 }
 _HISTORIES = {"actuator_delay": "actuator_history", "sensor_delay": "sensor_history"}
-_VECTORS = ("pos", "qpos0", "quat", "gravity", "wind")
+_VECTORS = ("pos", "qpos0", "quat", "axis", "gravity", "wind")
 """Each number of these fields gets its own draw, unless the draw is a scale."""
 _STARTS = ("qpos", "mocap_pos", "mocap_quat")
 """Fields of the state, which are drawn where the model's own would not reach an episode."""
+_UNIT_LENGTH = ("quat", "jnt_axis")
+"""MuJoCo normalises these when it compiles a model, and relies on that afterwards."""
+_STIFFNESS = {
+    "mjGAIN_PID": ("actuator_biasprm", 1, -1),
+    "mjGAIN_DCMOTOR": ("actuator_gainprm", 4, 1),
+}
+"""The field, index and sign of kp, in servos whose first gain is something else."""
 _MUSCLE_FORCE = 2
 """Its index in a muscle's gainprm and biasprm."""
 
@@ -113,19 +120,30 @@ class Variation:
     def _cover_gains(self, model: mujoco.MjModel, body: Body, field: str, indexed: bool) -> None:
         """A servo's gain is its stiffness, and a muscle's its peak force."""
         actuators, draws, usual, servos = body.actuators, self.draws[field], self.usual[field], []
+        for other in ("actuator_gainprm", "actuator_biasprm"):
+            self.usual.setdefault(other, values_of(model, other))
         for i, kind in zip(actuators.owner, actuators.kinds, strict=True):
-            plain = model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_FIXED
+            gain = mujoco.mjtGain(model.actuator_gaintype[i]).name
             if kind == MUSCLE:
                 if not indexed:
                     draws[i, np.arange(draws.shape[1]) != _MUSCLE_FORCE] = -1
                 if usual[i, _MUSCLE_FORCE] < 0 and draws[i, _MUSCLE_FORCE] >= 0:  # left to MuJoCo
                     acceleration = model.actuator_acc0[model.actuator_outadr[i]]
                     usual[i, _MUSCLE_FORCE] = usual[i, _MUSCLE_FORCE + 1] / acceleration
-            elif plain and kind in (POSITION_SERVO, VELOCITY_SERVO):
-                servos.append((i, 1 if kind == POSITION_SERVO else 2))
+            elif gain == "mjGAIN_FIXED" and kind in (POSITION_SERVO, VELOCITY_SERVO):
+                servos.append((i, feedback := 1 if kind == POSITION_SERVO else 2))
+                if field == "actuator_biasprm" and not indexed and self.how != "scale":
+                    self._redirect(field, i, field, feedback, -1)
+            elif kind == POSITION_SERVO and gain in _STIFFNESS and not indexed:
+                self._redirect(field, i, *_STIFFNESS[gain])
         self._servos = np.array(servos, int).reshape(-1, 2)
-        for other in ("actuator_gainprm", "actuator_biasprm"):
-            self.usual.setdefault(other, values_of(model, other))
+
+    def _redirect(self, field: str, actuator: int, target: str, index: int, sign: int) -> None:
+        """Give an actuator's draw for `field` to one number of `target`, and to no other."""
+        row, shape = self.draws[field][actuator], self.usual[target].shape
+        draw, row[:] = row.max(), -1
+        self.draws.setdefault(target, np.full(shape, -1))[actuator, index] = draw
+        self.signs.setdefault(target, np.ones(shape))[actuator, index] = sign
 
     def _declared(
         self, model: mujoco.MjModel, keys: VaryKeys, literal: bool
@@ -177,6 +195,8 @@ class Variation:
         ratio = gains[:, i, 0] / old[gain][:, i, 0]
         ratio = np.where(ratio == 1, np.abs(biases[:, i, k] / old[bias][:, i, k]), ratio)
         gains[:, i, 0], biases[:, i, k] = ratio * old[gain][:, i, 0], ratio * old[bias][:, i, k]
+        offsets = old[bias][:, i, 0]
+        biases[:, i, 0] = np.where(biases[:, i, 0] == offsets, ratio * offsets, biases[:, i, 0])
         new[gain], new[bias] = gains, biases
 
 
@@ -215,7 +235,7 @@ def vary_model(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) ->
     for variation, rows in drawn.items():
         variation.apply(values, rows[copies])
     for field, rows in values.items():
-        batch.expand(field)[copies] = rows
+        batch.expand(field)[copies] = _normalised(field, rows)
     try:
         batch.set_const(copies)
     except SimulationError as error:
@@ -233,4 +253,12 @@ def vary_starts(batch: Batch, drawn: Mapping[Variation, Array], copies: Array) -
     for variation, rows in drawn.items():
         variation.apply(values, rows[copies])
     for field, rows in values.items():
-        batch.bind(field)[copies] = rows
+        batch.bind(field)[copies] = _normalised(field, rows)
+
+
+def _normalised(field: str, rows: Array) -> Array:
+    if not field.endswith(_UNIT_LENGTH):
+        return rows
+    if not (lengths := np.linalg.norm(rows, axis=-1, keepdims=True)).all():
+        raise UsageError(f"A draw for {field} is all zeros, which is no direction. Narrow it.")
+    return rows / lengths
