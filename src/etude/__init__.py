@@ -1,6 +1,7 @@
 """Teach bodies motor skills, from novice to expert, on an ordinary CPU."""
 
 import importlib
+import random
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -79,7 +80,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'etude' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"etude.{_HOMES[name]}"), name)
+    state = random.getstate()  # importing Rich draws from the generator that the caller has seeded
+    module = importlib.import_module(f"etude.{_HOMES[name]}")
+    random.setstate(state)
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

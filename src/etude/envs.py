@@ -4,28 +4,36 @@
 >>> env = gymnasium.make("etude.envs:etude/Task-v0", task="reach.toml")
 """
 
+import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from etude.bodies.catalogue import BUILT_IN, TaskSource, batched_class
+from etude.bodies.catalogue import BUILT_IN, TaskSource, batched_class, run_task
 from etude.bodies.gym_spaces import action_space, read_observations
 from etude.core.errors import RenderError, unknown
+from etude.core.run import Run
 from etude.numerics.arrays import Array
 
 IDS = {"arm-reach": "etude/ArmReach-v0", "baoding-p1-aligned": "etude/BaodingP1Aligned-v0"}
 
 
 class TaskEnv(gymnasium.Env):
-    """One copy of a built-in task, a task file or a ModelTask. Keywords are its parameters."""
+    """One copy of a built-in task, a task file, a run's copy of one, or a ModelTask.
+
+    Keywords are its parameters.
+    """
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(
         self, task: TaskSource, render_mode: str | None = None, **parameters: float
     ) -> None:
+        if isinstance(task, str | os.PathLike) and task not in BUILT_IN and Path(task).is_dir():
+            task = run_task(Run(task), None)
         if not (kind := batched_class(task)):
             raise unknown("task", task, BUILT_IN, "Or give a task file.")
         self.task = kind(1)

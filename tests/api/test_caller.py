@@ -16,8 +16,11 @@ from etude.methods.compute import configure_jax
 STATE = """
 import os, random, signal, sys, threading, warnings
 import jax, matplotlib, mujoco, numpy as np, scipy.special, threadpoolctl
-import etude, probes
+import etude
+random.seed(0)
 etude.train, etude.eval
+assert random.random() == random.Random(0).random()
+import probes
 import etude.methods.rl.ppo, etude.methods.rl.sac
 
 def state():
@@ -30,10 +33,13 @@ def state():
     )
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
-mine = jax.numpy.ones(3)
+mine, traced = jax.device_put(np.ones(3), jax.devices()[0]), []
+double = jax.jit(lambda x: traced.append(x) or 2 * x)
+double(mine)
 before = state()
 etude.eval(probes.train("Pendulum-v1", steps=64), episodes=2, threads=1)
 assert state() == before, [(a, b) for a, b in zip(state(), before) if a != b]
+assert (double(mine) + jax.device_put(np.ones(3), jax.devices()[0])).sum() == 9 and len(traced) == 1
 entries = sorted(os.listdir("cache/etude/jax"))
 assert entries and jax.jit(lambda x: 7 * x.sum())(mine) == 21
 assert sorted(os.listdir("cache/etude/jax")) == entries

@@ -34,6 +34,23 @@ def test_a_recording_comes_back_whole_and_serves_the_analyses(arm_run, out, form
     assert ours == [x | {"file": out} for x in theirs]
 
 
+def test_an_exported_dataset_and_one_of_a_task_file_replay_on_their_env_specs():
+    stored = Path(__file__).parents[1] / "stored/1"
+    etude.record(stored / "sac", episodes=1, parameters={"g": 3}, out="r.safetensors")
+    etude.export("r.safetensors", out="exported-v0", format="minari")
+    etude.record(stored / "own", episodes=1, out="own-v0", format="minari")
+    for dataset in map(minari.load_dataset, ("exported-v0", "own-v0")):
+        with dataset.recover_environment() as env:
+            assert env.action_space == dataset.action_space
+            seen = [env.reset(seed=episode_seeds(0, "play", 1)[0])[0]]
+            seen += [env.step(action)[0] for action in dataset[0].actions]
+        np.testing.assert_allclose(seen, dataset[0].observations, atol=1e-4)
+    with pytest.raises(UsageError, match="not of CartPole-v1"):
+        etude.export(
+            stored / "sac/recording.safetensors", out="x-v0", format="minari", task="CartPole-v1"
+        )
+
+
 def test_minari_reads_what_was_written():
     played = etude.record(
         probes.train("CartPole-v1", steps=64), episodes=3, out="cart-v1", format="minari"
@@ -111,5 +128,5 @@ def test_only_a_recording_is_ever_replaced(arm_run):
 def test_an_option_that_would_do_nothing_is_refused(arm_run):
     with pytest.raises(UsageError, match="Give --out"):
         etude.record(arm_run, format="csv")
-    with pytest.raises(UsageError, match="only for checking an ONNX"):
+    with pytest.raises(UsageError, match="only for ONNX"):
         etude.export(arm_run, out="board", format="tensorboard", task="arm-reach")

@@ -21,6 +21,7 @@ from etude.studies.reads import first_change, read_record
 LAYOUT = "ball 0.02\ntarget 0.5 0.5 {}\nstart 0.4 0.5\npolygon 0 0 0 0.01 1 0.01 1 0\n"
 CHAIN = {"steps": 300, "evaluations": 1, "eval_episodes": 1, "test_episodes": 1}
 ENVIRONMENT = """
+import os
 from pathlib import Path
 import gymnasium, mujoco, probes
 from parts import gains
@@ -35,7 +36,15 @@ class Env(probes.Constant):
 
     def outcome(self, action):
         bonus = sum(float(x.read_text()) for x in Path("bonuses").iterdir())
-        return self.wage + bonus, True, False
+        os.system(f"echo {action} {os.getenv('SLURM_JOB_ID')} > answer.txt")  # a simulator
+        Path("answer.txt").read_text()
+        return self.wage + bonus + float(os.environ.get("TIP", 0)), True, False
+
+def main():
+    Path("notes.txt").write_text("a result")
+
+if __name__ == "__main__":
+    main()
 
 gymnasium.register("Lab-v0", Env)
 """
@@ -82,7 +91,7 @@ def test_a_layout_a_budget_and_a_folder_belong_to_their_own_study():
     assert done("moved/s.toml") == 0
 
 
-def test_a_study_knows_all_that_an_environment_imports_and_opens():
+def test_a_study_knows_all_that_an_environment_imports_and_opens(monkeypatch):
     settings = probes.QUICK | {"steps": 64}
     study = {"tasks": ["lab_env:Lab-v0"], "seeds": 1, "settings": settings}
     write("lab", LAB | {"s.toml": tomli_w.dumps(study)})
@@ -95,6 +104,11 @@ def test_a_study_knows_all_that_an_environment_imports_and_opens():
         assert first_change(run, read_record(run), [], home, content_digest) == name
         write("lab", {name: text, "log.txt": name, "notes.txt": name})
     assert first_change(run, read_record(run), [], home, content_digest) is None
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    assert done("lab/s.toml") == 1
+    monkeypatch.setenv("TIP", "5")
+    assert first_change(run, read_record(run), [], home, content_digest) == "$TIP"
+    monkeypatch.delenv("TIP")
     write("lab", {"bonuses/b": "1"})
     assert done("lab/s.toml") == 0
 

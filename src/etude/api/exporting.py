@@ -18,6 +18,7 @@ from etude.core.run import Run
 from etude.core.seeds import episode_seeds, generator
 from etude.core.settings import checked
 from etude.core.stages import observation_type
+from etude.core.task import Task
 from etude.numerics.arrays import Array
 
 if TYPE_CHECKING:
@@ -44,12 +45,13 @@ def export(
         out: The file; or the folder, for Minari and TensorBoard.
         format: By default it follows from the end of `out`: .onnx, .csv or .safetensors.
         task: Where to check an ONNX model against its policy; by default where it was trained.
+            For Minari, the task that was recorded, if the recording does not say.
         episodes: Over how many whole episodes.
     """
     path, kinds = Path(out), Literal["onnx", "tensorboard", "safetensors", "csv", "minari"]
     kind = checked("format", format or path.suffix[1:] or "(none)", kinds, 0, 0)
-    if task is not None and kind != "onnx":
-        raise UsageError(f"A task is only for checking an ONNX model. Leave it out for {kind}.")
+    if task is not None and kind not in ("onnx", "minari"):
+        raise UsageError(f"A task is only for ONNX and Minari. Leave it out for {kind}.")
     if episodes != 5 and kind != "onnx":
         raise UsageError(f"episodes is only for checking an ONNX model. Leave it out for {kind}.")
     if kind == "tensorboard":
@@ -71,8 +73,28 @@ def export(
     if held.file and path.exists() and path.samefile(held.file):
         raise UsageError(f"That --out would overwrite {path}. Choose another name.")
     check_recording_destination(path, kind)
-    save_recording(held, path, kind)
+    save_recording(held, path, kind, _recorded_task(held, task) if kind == "minari" else None, task)
     return {"format": kind, "file": str(path), "episodes": len(held.lengths)}
+
+
+def _recorded_task(recording: Recording, given: "TaskSource | None") -> Task | None:
+    """Return the task that a recording was made on, closed, if it is given or surely known."""
+    import gymnasium
+
+    from etude.bodies.catalogue import BUILT_IN, make_player
+
+    name = recording.task or ""
+    known = recording.parameters is not None and (name in BUILT_IN or name in gymnasium.registry)
+    if given is None and not known:
+        return None
+    with make_player(given or name, 1, recording.parameters or {}) as task:
+        widths = len(task.observations.names), len(task.actions.names)
+    if widths != tuple(len(recording.names.get(x, ())) for x in ("observation", "action")):
+        raise UsageError(
+            f"This recording is not of {task.name}, which has {widths[0]} observations and "
+            f"{widths[1]} actions. Give the task that was recorded."
+        )
+    return task
 
 
 def _to_onnx(

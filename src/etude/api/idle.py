@@ -1,13 +1,14 @@
 """Refuses settings whose values would change nothing, given the task and the other settings.
 
 Each settings class's `idle` has the settings that a run's config.toml leaves out. These are the
-rest. They are accepted at their defaults, because a run's config.toml is a valid config file.
+rest. They are accepted at the values that the run would have anyway, because a run's config.toml is
+a valid config file. A study accepts them too, as one value may matter in only some of its runs.
 """
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from etude.api.learners import planned
 from etude.bodies.pinball import Pinball
 from etude.core.errors import UsageError
 
@@ -17,11 +18,12 @@ Rules: TypeAlias = Iterable[tuple[object, tuple[str, ...], str]]
 
 def refuse_idle_values(sitting: Any) -> None:
     """Raise UsageError if the user changed a setting that the sitting's learner would ignore."""
-    settings = sitting.plan.settings
-    defaults: dict[str, Any] = {x.name: x.default_factory for x in dataclasses.fields(settings)}
+    settings, given = sitting.plan.settings, sitting.given
     for holds, names, reason in _RULES[sitting.plan.algo](sitting, settings):
-        for name in names if holds else ():
-            if name in sitting.given and getattr(settings, name) != defaults[name]():
+        for name in (x for x in names if holds and x in given):
+            others = {k: x for k, x in given.items() if k != name}
+            usual = planned(sitting.source, others, sitting.materials.expert).settings
+            if getattr(settings, name) != getattr(usual, name):
                 raise UsageError(f"The setting {name!r} would have no effect: {reason}. Remove it.")
 
 

@@ -140,7 +140,7 @@ class _Search:
 
     def _source(self, tree: ast.Module, beside: Path, package: str) -> None:
         texts = []
-        tree.body = [x for x in tree.body if not _is_script(x)]
+        tree.body = _without_script(tree.body)
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 for alias in node.names:
@@ -154,8 +154,25 @@ class _Search:
         self.texts(texts, beside)
 
 
+def _without_script(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Leave out the block that an import does not run, and the functions that only it leads to.
+
+    They name the script's results, which are no inputs of the task.
+    """
+    script = [*filter(_is_script, body)]
+    if not script:
+        return body
+    words = {x: set(re.findall(r"\w+", ast.unparse(x))) for x in body}
+    for caller in script:  # the list grows as it is followed
+        for node in body:
+            if isinstance(node, ast.FunctionDef) and node.name in words[caller]:
+                others = (x for x in body if x is not node and x not in script)
+                if node not in script and not any(node.name in words[x] for x in others):
+                    script.append(node)
+    return [x for x in body if x not in script]
+
+
 def _is_script(node: ast.stmt) -> bool:
-    """Whether this is the block that an import does not run."""
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from etude.api.babbling import Babbling
 from etude.api.chaining import Chain
 from etude.api.configuration import Plan, new_plan
-from etude.api.idle import refuse_idle_values
 from etude.api.materials import gather
 from etude.api.practising import Practice
 from etude.api.rig_session import RigWork
@@ -42,9 +41,7 @@ def new_sitting(
 ) -> Sitting:
     gathered = gather(given)
     plan = planned(source, gathered.given, gathered.materials.expert)
-    sitting = _kind(plan)(stack, source, plan, gathered, started)
-    refuse_idle_values(sitting)
-    return sitting
+    return _kind(plan)(stack, source, plan, gathered, started)
 
 
 def stored_sitting(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -111,8 +112,11 @@ def record(
         recording.signals[name] = rows.astype(
             observation_type(show.policy.stages, rows), copy=False
         )
+    offered = show.task.offered
+    moved = {k: x for k, x in show.task.parameters.items() if x != offered[k].default}
+    recording = replace(recording, parameters=moved)
     if out is not None:
-        save_recording(recording, Path(out), format, show.task)
+        save_recording(recording, Path(out), format, show.task, task or policy)
     return recording
 
 

@@ -61,11 +61,16 @@ def _is_ours(path: Path) -> bool:
 
 
 def save_recording(
-    recording: Recording, path: Path, format: Format, task: Task | None = None
+    recording: Recording,
+    path: Path,
+    format: Format,
+    task: Task | None = None,
+    origin: object = None,
 ) -> None:
+    """Write a recording of `task`, if that is known. `origin` is what the user named it by."""
     if format == "minari":
         from etude.interop.minari import write_minari
 
-        write_minari(recording, path, task)
+        write_minari(recording, path, task, origin)
     else:
         save_result(path, recording.save)

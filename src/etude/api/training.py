@@ -4,11 +4,13 @@ import itertools
 import os
 import re
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from etude.api.configuration import Plan, overlay, read_config, stored_plan
+from etude.api.idle import refuse_idle_values
 from etude.api.inputs import is_on_layout
 from etude.api.learners import as_run_stored, new_sitting, stored_sitting
 from etude.api.playing import PolicySource, load
@@ -67,9 +69,16 @@ def opened(
 ) -> tuple[Any, Run]:
     """A sitting, and its run: locked, and either new or begun with the same settings."""
     sitting = new_sitting(stack, task, given, started)
-    run = Run(out) if out is not None else _default_run(sitting.plan, resume)
-    if resume and (stored := as_run_stored(task, run)) is not task:
-        sitting = new_sitting(stack, stored, given, started)
+    run = Run(out) if out is not None else next(_default_runs(sitting.plan))
+    if resume and run.config_file.is_file():
+        stored, kept = as_run_stored(task, run), _kept_episodes(run, sitting)
+        if stored is not task or kept:
+            sitting.tasks.close()
+            sitting = new_sitting(stack, stored, overlay(kept, given), started)
+    else:
+        refuse_idle_values(sitting)
+    if out is None and not resume:
+        run = next(filter(Run.claim, _default_runs(sitting.plan)))
     _check_folder(run, sitting, resume)  # before a lock file is left in somebody's folder
     stack.enter_context(run.locked())
     _check_folder(run, sitting, resume)
@@ -153,11 +162,19 @@ def resume(
         return sitting.work(run, [], report, quiet)
 
 
-def _default_run(plan: Plan, resume: bool) -> Run:
+def _kept_episodes(run: Run, sitting: Sitting) -> dict[str, int]:
+    """Return the counts of episodes that a PILCO run began with, where the defaults differ."""
+    config, settings = run.config, sitting.plan.settings
+    if not config.get("algo") == sitting.plan.algo == "pilco":
+        return {}
+    counts = {x: config[x] for x in ("eval_episodes", "test_episodes") if x in config}
+    return counts if any(getattr(settings, k) != x for k, x in counts.items()) else {}
+
+
+def _default_runs(plan: Plan) -> Iterator[Run]:
     name = f"{plan.task}-{plan.algo}{plan.settings.label}-seed{plan.settings.seed}"
     stem = re.sub(r"[^\w.-]+", "-", name)
-    runs = (Run(Path("runs", f"{stem}-{i}" if i > 1 else stem)) for i in itertools.count(1))
-    return next(run for run in runs if resume or run.claim())
+    return (Run(Path("runs", f"{stem}-{i}" if i > 1 else stem)) for i in itertools.count(1))
 
 
 def _check_folder(run: Run, sitting: Sitting, resume: bool) -> None:

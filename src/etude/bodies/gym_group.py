@@ -78,7 +78,8 @@ class Group:
         self.parameters = dict(values[0])
 
     def reset(self, seeds: Sequence[int]) -> Array:
-        return np.stack([self._reset(i, seed) for i, seed in enumerate(seeds)])
+        # Each is copied at once, since instances may return one and the same array.
+        return np.stack([self._reset(i, seed).copy() for i, seed in enumerate(seeds)])
 
     def step(self, action: Array) -> Step:
         n = len(self.envs)

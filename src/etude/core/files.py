@@ -24,10 +24,10 @@ from etude.core.errors import EtudeError, StorageError, UsageError, few
 PathLike: TypeAlias = str | os.PathLike[str]
 
 VERSIONS = {
-    "policy": 1,
+    "policy": 2,
     "recording": 1,
     "synergies": 2,
-    "checkpoint": 1,
+    "checkpoint": 2,
     "chunk": 1,
     "config": 1,
     "result": 1,
@@ -37,7 +37,7 @@ VERSIONS = {
     "task": 1,
     "timing": 2,
     "onnx": 1,
-    "repertoire": 1,
+    "repertoire": 2,
     "asset": 1,
     "segments": 1,
     "rooms": 1,

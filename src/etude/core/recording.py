@@ -30,6 +30,8 @@ class Recording:
     """Seconds between rows."""
     file: str = field(default="", repr=False)
     """Where it was loaded from."""
+    parameters: dict[str, float] | None = field(default=None, repr=False)
+    """Those of the task's parameters that were not at their defaults; None if that is unknown."""
 
     def __post_init__(self) -> None:
         for signal, values in self.signals.items():
@@ -56,6 +58,7 @@ class Recording:
 
             return write_recording(self, Path(path))
         header = {"task": self.task, "dt": self.dt, "names": self.names, "lengths": self.lengths}
+        header |= {} if self.parameters is None else {"parameters": self.parameters}
         return write_arrays(Path(path), "recording", header, self.signals)
 
     @classmethod
@@ -74,5 +77,5 @@ class Recording:
         with reading(Path(path), "recording"):
             names = {signal: tuple(columns) for signal, columns in header["names"].items()}
             signals = {signal: arrays[signal] for signal in names}
-            about = header["task"], header["dt"], os.fspath(path)
+            about = header["task"], header["dt"], os.fspath(path), header.get("parameters")
             return cls(signals, names, tuple(header["lengths"]), *about)

@@ -26,7 +26,7 @@ _OWN = ("observation", "action", "reward", "terminated", "next_observation")
 """The signals that have a place in a dataset. Any others go in its infos."""
 
 
-def write_minari(recording: Recording, folder: Path, task: Task | None = None) -> None:
+def write_minari(recording: Recording, folder: Path, task: Task | None, origin: object) -> None:
     """Write a dataset. Without the `task` that was played, it has no env_spec or action bounds."""
     if missing := [x for x in _OWN if x not in recording.signals]:
         raise UsageError(
@@ -43,7 +43,9 @@ def write_minari(recording: Recording, folder: Path, task: Task | None = None) -
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent.absolute()) as scratch:
             (partial := Path(scratch, "dataset")).mkdir()
-            storage = MinariStorage.new(partial / "data", seen, space, task and spec_of(task))
+            storage = MinariStorage.new(
+                partial / "data", seen, space, task and spec_of(task, origin)
+            )
             storage.update_episodes(_buffers(recording, kind, space))
             storage.update_metadata(
                 {

@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
-from jax.extend.backend import clear_backends
+from jaxlib.xla_client import make_cpu_client
 
 from etude.core.caches import trim_cache
 from etude.core.files import cache_folder
@@ -75,9 +75,9 @@ def _configured(threads: int) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(_stop_helper)
         _set_options(undo, _PROMOTION)
-        if os.environ.get(XLA_THREADS, str(affinity())) != str(threads):
-            undo.callback(_restart_client, os.environ.get(XLA_THREADS))
-            _restart_client(str(threads))
+        usual = os.environ.get(XLA_THREADS, str(affinity()))
+        if usual != str(threads) and jax.default_backend() == "cpu":
+            _set_options(undo, {"jax_default_device": _device(threads)})
         if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
             undo.enter_context(_own_cache())
         yield
@@ -94,11 +94,19 @@ def _stop_helper() -> None:
     _helper.cache_clear()
 
 
-def _restart_client(threads: str | None) -> None:
-    """Have JAX make a new CPU client, with that many threads or else its usual number."""
-    os.environ.pop(XLA_THREADS, None)
-    os.environ.update({XLA_THREADS: threads} if threads else {})
-    clear_backends()
+@functools.cache
+def _device(threads: int) -> Any:
+    """Return the device of a CPU client that has so many threads.
+
+    It is apart from JAX's own client, since restarting that would strand the caller's arrays and
+    discard their compiled code.
+    """
+    earlier, os.environ[XLA_THREADS] = os.environ.get(XLA_THREADS), str(threads)
+    try:
+        return make_cpu_client(num_devices=1).devices()[0]
+    finally:
+        del os.environ[XLA_THREADS]
+        os.environ.update({XLA_THREADS: earlier} if earlier else {})
 
 
 @contextmanager

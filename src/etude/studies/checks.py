@@ -7,8 +7,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from etude.api.inputs import content_digest
 from etude.api.learners import new_sitting, planned
 from etude.api.materials import digest_of, gather
+from etude.api.playing import EXPERTS
 from etude.bodies.catalogue import batched_class
 from etude.core.errors import UsageError
 from etude.core.files import has_suffix
@@ -66,8 +68,13 @@ class _Loader:
 
     def _file(self, name: str, source: Any) -> tuple[Any, str]:
         if (key := f"{name} {source}") not in self._files:
-            material = getattr(gather({name: source}).materials, name)
-            self._files[key] = material, digest_of(material)
+            gathered = gather({name: source})
+            material = getattr(gathered.materials, name)
+            if name == "demonstrations":
+                code = digest_of(material)
+            else:  # a copy's bytes would change with the format, and the runs' folders with them
+                code = str(content_digest((gathered.files or [EXPERTS[source]])[0]))
+            self._files[key] = material, code
         return self._files[key]
 
 

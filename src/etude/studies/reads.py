@@ -1,45 +1,26 @@
 """What each run of a study has read, so that it counts as done only while all of that is the same.
 
-A worker starts from the files that the task's sources name, and adds each file that is opened while
-it works. The run keeps their digests in `reads.json`.
+A worker starts from the files that the task's sources name, and adds each file and environment
+variable that is read while it works. The run keeps their digests in `reads.json`.
 """
 
 import functools
-import importlib.util
 import json
 import os
-import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import etude
-from etude.api.inputs import (
-    MODEL_SUFFIXES,
-    content_digest,
-    input_files,
-    is_installed,
-    model_parts,
-    normalised,
-)
-from etude.bodies.engine import mujoco
+from etude.api.inputs import input_files
 from etude.core import files
 from etude.core.errors import EtudeError
 from etude.core.run import Run
 from etude.methods.catalogue import BUDGET
+from etude.studies.watching import VARIABLE, Watcher, key_of, value_digest, watch_process
 
 RECORD = "reads.json"
-_LIBRARIES = (sysconfig.get_path("stdlib"), Path(etude.__file__).parent)
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/private/etc", "/usr", "/lib", "/run", "/System")
-_WRITES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-
-
-def key_of(path: Path, home: Path) -> str:
-    """Name a file from the study file's folder if it lies there, so that a study can be moved."""
-    return str(path.relative_to(home) if path.is_relative_to(home) else path)
 
 
 def read_record(run: Run) -> dict[str, Any] | None:
@@ -83,6 +64,10 @@ def first_change(
     if run.config_file.exists() and record["budget"] != _budget(run):
         return "its budget"
     for key, then in (x for x in record["sha256"].items() if x[0] not in outputs):
+        if key.startswith(VARIABLE):
+            if value_digest(os.environ, key) != then:
+                return key
+            continue
         now = digest(home / key)
         if now != then and (now or not Path(key).is_absolute()):  # another machine's may be absent
             return key
@@ -95,7 +80,7 @@ def first_change(
 def recorded(run: Run, task: str, settings: Mapping[str, Any], home: Path) -> Iterator[None]:
     """Keep the run's record up to date while the block trains or analyses it."""
     named = functools.partial(input_files, task, settings)
-    watcher = _watcher(home) if (first := named()) else _Watcher(home)
+    watcher = watch_process(home) if (first := named()) else Watcher(home)
     watcher.folders.append(run.path.resolve())
     watcher.add(first)
     earlier, stop = read_record(run) or {"sha256": {}, "written": []}, threading.Event()
@@ -124,98 +109,3 @@ def recorded(run: Run, task: str, settings: Mapping[str, Any], home: Path) -> It
         thread.join()
         watcher.notice_outputs(named())
         save()
-
-
-class _Watcher:
-    """The user's files that this process has read, with their digests at the first reading."""
-
-    def __init__(self, home: Path) -> None:
-        self.home, self.busy = home, threading.local()
-        self.read, self.written, self.opened = dict[str, str | None](), set[str](), set[str]()
-        self.folders = [Path(x).resolve() for x in (*_LIBRARIES, files.cache_folder(""))]
-        """Those whose files are not the user's."""
-        self.folders += [x for x in [Path(sys.prefix).resolve()] if not home.is_relative_to(x)]
-
-    @contextmanager
-    def _unheard(self) -> Iterator[None]:
-        before, self.busy.now = getattr(self.busy, "now", False), True
-        try:
-            yield
-        finally:
-            self.busy.now = before
-
-    def add(self, paths: Iterable[Path]) -> None:
-        with self._unheard():
-            for path in paths:
-                key = key_of(path, self.home)
-                if key not in self.read and (path.exists() or path.is_relative_to(self.home)):
-                    self.read[key] = content_digest(path)
-
-    def notice_outputs(self, named: Iterable[Path]) -> None:
-        """A data file that changed, and that Python never opened, was written by native code."""
-        with self._unheard():
-            for path in (x for x in named if x.suffix not in (".py", *MODEL_SUFFIXES)):
-                key = key_of(path, self.home)
-                if key not in self.opened and self.read.get(key) != content_digest(path):
-                    self.written.add(key)
-
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Take one of Python's audit events."""
-        if event not in _EVENTS or getattr(self.busy, "now", False):
-            return
-        name = arguments[1 if event == "os.rename" else 0]
-        with self._unheard(), suppress(OSError, TypeError, ValueError):
-            path = Path(os.fsdecode(name))
-            if event == "os.rename" or (event == "open" and arguments[2] & _WRITES):
-                if path.suffix != ".pyc" and self._is_users(path := normalised(path)):
-                    self.written |= {key_of(x, self.home) for x in (path, path.parent)}
-                return
-            if path.suffix == ".pyc":
-                path = Path(importlib.util.source_from_cache(str(path)))
-            if self._is_users(path := normalised(path)):
-                self._note(event, path)
-
-    def _note(self, event: str, path: Path) -> None:
-        if event in ("os.listdir", "os.scandir"):
-            searched = path == self.home or path in (Path(x).resolve() for x in sys.path)
-            self.add([] if searched or any(path.glob("*.py")) else [path])
-        elif not path.is_dir():
-            paths = model_parts(path) if event == "etude.model" else [path]
-            self.opened |= {key_of(x, self.home) for x in paths}
-            self.add(paths)
-
-    def _is_users(self, path: Path) -> bool:
-        if is_installed(path) or "__pycache__" in path.parts:
-            return False
-        if any(map(path.resolve().is_relative_to, self.folders)):
-            return False
-        hidden = any(x.startswith(".") or x.endswith("-info") for x in path.parts)
-        system = hidden or any(map(path.is_relative_to, _SYSTEM))
-        return path.is_relative_to(self.home) or not system
-
-
-_EVENTS = {"open", "os.rename", "os.listdir", "os.scandir", "ctypes.dlopen", "etude.model"}
-
-
-@functools.cache
-def _watcher(home: Path) -> _Watcher:
-    """Start watching, for the rest of this process's life.
-
-    Modules are imported once, so what one job has read counts for all later ones. A process that
-    watches is therefore given the jobs of only one task.
-    """
-    watcher = _Watcher(home)
-    sys.addaudithook(watcher.hear)
-    for kind, name in ((mujoco.MjModel, "from_xml_path"), (mujoco.MjSpec, "from_file")):
-        setattr(kind, name, staticmethod(_announced(getattr(kind, name))))
-    return watcher
-
-
-def _announced(load: Callable[..., Any]) -> Callable[..., Any]:
-    """MuJoCo opens a model's files itself, which Python does not hear of."""
-
-    def announce_and_load(filename: str, *rest: Any, **named: Any) -> Any:
-        sys.audit("etude.model", filename)
-        return load(filename, *rest, **named)
-
-    return announce_and_load

@@ -20,6 +20,7 @@ from etude.studies.design import Design, Job, Trial
 from etude.studies.outcomes import FAILURE, outcome_of
 from etude.studies.pools import ClusterPool, Pool, dispatch
 from etude.studies.processes import JobProcess, at_home
+from etude.studies.watching import key_of
 
 
 class Roster:
@@ -128,7 +129,7 @@ class Roster:
         if has_suffix(task, ".cfg") and run.policy_file.exists():
             return None if is_on_layout(run, self.home / task) else task
         for path in [] if has_suffix(task, ".toml") else named:
-            key = reads.key_of(path, self.home)
+            key = key_of(path, self.home)
             if key not in self.declared and path.stat().st_mtime > started.stat().st_mtime:
                 return key
         return None
@@ -155,7 +156,7 @@ class Roster:
         """The files that go with each job to a worker that shares none."""
         named = {x for own in self.named.values() for x in own if x.is_relative_to(self.home)}
         named = {x for x in named if not is_installed(x) and not _in_a_study(x, self.home)}
-        extra = [x for x in named if reads.key_of(x, self.home) not in self.declared]
+        extra = [x for x in named if key_of(x, self.home) not in self.declared]
         if sum(x.stat().st_size for x in extra) > labour.MAX_PARCEL_BYTES:
             raise UsageError(
                 f"The tasks of {self.design.path} name over 200 MB of files, which is too much to "

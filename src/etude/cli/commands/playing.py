@@ -68,7 +68,7 @@ class Import(Command):
     out: str
     """The policy file."""
     normalizer: str | None = None
-    """The file that VecNormalize saved; or `none`."""
+    """The file that VecNormalize saved, or `none`. By default it is looked for near the zip."""
     task: str | None = None
     """Where the policy is played by default."""
 
@@ -93,7 +93,7 @@ class Export(Command):
     format: Literal["onnx", "safetensors", "csv", "minari", "tensorboard"] | None = None
     """By the end of the file's name, if unset."""
     task: str | None = None
-    """Where to check an ONNX model against its policy; where it was trained, if unset."""
+    """Where to check an ONNX model, or what a Minari dataset was recorded on; its own, if unset."""
     episodes: int = 5
     """Over how many whole episodes."""
 
