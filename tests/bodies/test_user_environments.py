@@ -160,6 +160,23 @@ def test_instances_that_cannot_run_side_by_side_become_one(factory, capsys):
     assert etude.eval(run, task=factory, episodes=10)["return"] > -1.5
 
 
+def test_an_analysis_says_why_it_cannot_run_on_a_shared_simulator():
+    run = probes.train(shared := limited(world={}), steps=64)
+    with pytest.raises(UsageError, match="many instances .* disturb each other"):
+        etude.analyze("landscape", run, task=shared, grid=3, threads=1)
+
+
+def test_instances_may_return_one_and_the_same_array():
+    buffer = np.zeros(2)
+
+    class Reusing(Aim):
+        def draw(self):
+            buffer[:] = super().draw()
+            return buffer
+
+    assert etude.eval(perfect(), task=limited(Reusing), episodes=4)["return"] > -1e-5
+
+
 def test_a_noisy_environment_keeps_its_copies():
     made, factory = [], limited(Unseeded, chance=np.random.default_rng(0))
     etude.eval(perfect(), task=lambda: made.append(1) or factory(), episodes=10)

@@ -136,6 +136,31 @@ def test_a_finished_run_is_not_returned_for_another_factory():
         train("MountainCarContinuous-v0")
 
 
+def test_a_finished_run_is_not_returned_for_another_value_in_a_closure():
+    def train(gravity):
+        def make():
+            nonlocal made
+            made += 1
+            return gymnasium.make("Pendulum-v1", g=gravity, max_episode_steps=5)
+
+        return probes.train(make, steps=64, out="run", resume=True)
+
+    made = 0
+    assert train(3).result["return"] == train(3).result["return"]
+    with pytest.raises(UsageError, match="another version of make"):
+        train(20)
+
+
+def test_a_studys_runs_are_named_after_the_bytes_of_their_expert():
+    expert = Path(__file__).parents[1] / "stored/1/sac/policy.safetensors"
+    write(".", {"s.toml": f'tasks = ["Pendulum-v1"]\nseeds = 1\n[settings]\nexpert = "{expert}"'})
+    run = "runs/s/runs/Pendulum-v1/default-a38dc01d/seed0"  # as etude 0.6 named it
+    shutil.copytree(expert.parent, run)
+    write(run, {"analysis/novice.json": '{"format": 1, "value": -1500}'})
+    write(".", {"runs/s/.study": ""})
+    assert done("s.toml") == 1
+
+
 def test_an_analysis_never_replaces_another():
     shutil.copytree(Path(__file__).parents[1] / "stored/1/sac", "run")
     options = {"episodes": 2, "threads": 1, **QUIET}

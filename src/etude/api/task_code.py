@@ -1,5 +1,6 @@
 """Keeps `resume=True` from passing off a run as one on code or data that has since changed."""
 
+import dis
 import hashlib
 import inspect
 import json
@@ -89,14 +90,27 @@ def _code(task: Any, sitting: Sitting) -> dict[str, str]:
 def _described(code: Any) -> str:
     """Text that changes with a class or function, or with the plain values that a factory uses."""
     if isinstance(code, partial):
-        values = [*code.args, *sum(code.keywords.items(), ())]
-    elif code.__name__ == "<lambda>":  # its line of source may hold the budget too
-        values = [*code.__code__.co_names, *code.__code__.co_consts, *(code.__defaults__ or ())]
-        with suppress(ValueError):  # a variable that it uses has no value yet
-            outer = inspect.getclosurevars(code)
-            values += [*outer.nonlocals.values(), *outer.globals.values()]
+        return _plain([*code.args, *sum(code.keywords.items(), ())])
+    text = code.__name__
+    if text == "<lambda>":  # its line of source may hold the budget too
+        text = _plain([*code.__code__.co_names, *code.__code__.co_consts])
     else:
         with suppress(OSError, TypeError):  # it was typed at a prompt
-            return inspect.getsource(code)
-        return code.__name__
+            text = inspect.getsource(code)
+    return text + (_plain(_outer_values(code)) if isinstance(code, FunctionType) else "")
+
+
+def _outer_values(function: FunctionType) -> list[Any]:
+    """Return its defaults and the outer variables that it reads, but none that it assigns."""
+    values = list(function.__defaults__ or ())
+    steps = dis.get_instructions(function)
+    stored = {x.argval for x in steps if x.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    with suppress(ValueError):  # a variable that it uses has no value yet
+        outer = inspect.getclosurevars(function)
+        named = sorted({**outer.globals, **outer.nonlocals}.items())
+        values += [x for name, x in named if name not in stored]
+    return values
+
+
+def _plain(values: list[Any]) -> str:
     return repr([x for x in values if isinstance(x, str | Real | PurePath)])

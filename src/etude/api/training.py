@@ -167,7 +167,7 @@ def _kept_episodes(run: Run, sitting: Sitting) -> dict[str, int]:
     config, settings = run.config, sitting.plan.settings
     if not config.get("algo") == sitting.plan.algo == "pilco":
         return {}
-    counts = {x: config[x] for x in ("eval_episodes", "test_episodes") if x in config}
+    counts = {k: x for k, x in config.items() if k in ("eval_episodes", "test_episodes")}
     return counts if any(getattr(settings, k) != x for k, x in counts.items()) else {}
 
 

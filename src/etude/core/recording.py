@@ -58,8 +58,8 @@ class Recording:
 
             return write_recording(self, Path(path))
         header = {"task": self.task, "dt": self.dt, "names": self.names, "lengths": self.lengths}
-        header |= {} if self.parameters is None else {"parameters": self.parameters}
-        return write_arrays(Path(path), "recording", header, self.signals)
+        known = {} if self.parameters is None else {"parameters": self.parameters}
+        return write_arrays(Path(path), "recording", {**header, **known}, self.signals)
 
     @classmethod
     def load(cls, path: PathLike) -> "Recording":

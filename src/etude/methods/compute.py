@@ -103,7 +103,8 @@ def _device(threads: int) -> Any:
     """
     earlier, os.environ[XLA_THREADS] = os.environ.get(XLA_THREADS), str(threads)
     try:
-        return make_cpu_client(num_devices=1).devices()[0]
+        client: Any = make_cpu_client(num_devices=1)
+        return client.devices()[0]
     finally:
         del os.environ[XLA_THREADS]
         os.environ.update({XLA_THREADS: earlier} if earlier else {})
