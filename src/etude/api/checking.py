@@ -12,8 +12,12 @@ from etude.api.learners import planned
 from etude.bodies.catalogue import TaskSource, batched_class, make_player, task_name
 from etude.bodies.engine import caught_warnings, column_names, mujoco
 from etude.bodies.own.actuators import MOTOR, OTHER
+from etude.bodies.own.body import Body
 from etude.bodies.own.controls import HELD
 from etude.bodies.own.design import Design
+from etude.bodies.own.goals import Arrive
+from etude.bodies.own.spaces import JointSpace
+from etude.bodies.own.statics import statics_of, units_of
 from etude.bodies.own.task import rewarded
 from etude.bodies.rig import Rig, is_rig
 from etude.core.curriculum import Curriculum
@@ -148,12 +152,30 @@ def _of_the_model(design: Design) -> Iterator[str]:
             yield f"The actuators cannot hold {share:.0%} of postures. Check their strength."
         if (share := postures.lost.get("collides", 0)) > 0.75:
             yield f"{share:.0%} of postures collide. Check the joints' ranges, and their unit."
+    if isinstance(goal, Arrive) and goal.fixed is not None:
+        yield from _of_the_pose(body, goal)
     narrow = body.own & body.hinges & ~body.follows & (body.high - body.low < np.radians(7))
     if names := [body.names[i] for i in np.flatnonzero(narrow)]:
         yield (
             f"{few(names)} can turn by under 7 degrees. If the model's angles are in radians, it "
             'needs <compiler angle="radian"/>.'
         )
+
+
+def _of_the_pose(body: Body, goal: Arrive) -> Iterator[str]:
+    """Yield why a fixed body cannot keep a fixed pose, if the pose sets all of its joints."""
+    if body.root or (body.own & ~goal.dofs & ~body.follows).any():
+        return
+    qpos, at_rest = body.rest.copy(), -body.posed(body.rest).contact.dist.min(initial=0)
+    assert isinstance(goal.space, JointSpace)
+    qpos[goal.space.addresses] = goal.fixed
+    depth = -body.posed(body.consistent(qpos)).contact.dist.min(initial=0)
+    if depth > at_rest + 0.03 * body.model.stat.extent:
+        yield f"The pose lies {depth:.2g} m deep in a contact. Change the pose, or the obstacle."
+    elif not body.data.ncon:
+        statics = statics_of(body, body.own)
+        if not statics.solve(5 * units_of([statics]))[1]:
+            yield "The actuators are too weak to hold the pose. Check their strength."
 
 
 def _under_noise(task: Task, paid: bool) -> Iterator[str]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
-from models import REACH, SERVOS, arm, made, written
+from models import MOTORS, REACH, SERVOS, arm, made, written
 from probes import train
 from scipy.spatial import KDTree
 
@@ -191,3 +191,32 @@ def test_a_servo_policy_can_be_taught_to_another():
         run, steps=8192, envs=8, rollout=64, imitation=1, quiet=True, report=False
     )
     assert novice.metrics["imitation_loss"][-1] < 0.01
+
+
+def test_standing_still_earns_nothing_on_a_motion_that_mostly_rests():
+    time = np.arange(0, 1, 0.01)
+    rows = np.column_stack([time, np.exp(-(((time - 0.8) / 0.05) ** 2))])
+    np.savetxt("motion.csv", rows, delimiter=",", header="time,shoulder", comments="")
+    task = made('kind = "track"\nfile = "motion.csv"', copies=2)
+    task.reset([1, 2])
+    for step in range(1, task.horizon + 1):
+        task.qpos[1, 0], task.qvel[:] = np.interp(step * task.dt, *rows.T), 0
+        score = idle(task).score
+    assert score.tolist() == [0, 1]
+
+
+def test_a_site_starts_on_a_motion_however_small():
+    Path("path.csv").write_text("t,x,y\n0,0.4,0\n0.5,0.4,0.002\n1,0.402,0\n")
+    task = made('kind = "track"\nfile = "path.csv"\nsite = "tip"')
+    task.reset([1, 2, 3])
+    np.testing.assert_allclose(task.batch.site("tip").xpos, [[0.4, 0, 0]] * 3, atol=1e-5)
+
+
+@pytest.mark.usefixtures("few_postures")
+@pytest.mark.parametrize(("shoulder", "words"), [(-1.5, ""), (0, "too weak"), (1.5, "deep in")])
+def test_check_names_a_pose_that_cannot_be_kept(shoulder, words):
+    floor = '<geom type="plane" size="1 1 1" pos="0 0 -.2"/>'
+    model = arm(MOTORS.replace("5", "4"), floor, axis="0 1 0")
+    file = written(f'kind = "pose"\npose = {{ elbow = 0, shoulder = {shoulder} }}', model=model)
+    found = [x for x in etude.check(file, picture=False)["problems"] if "he pose" in x]
+    assert len(found) == bool(words) and all(words in x for x in found)

@@ -69,6 +69,30 @@ def test_an_arm_whose_free_base_is_welded_down_cannot_fall():
     assert not np.any([task.step(np.zeros((3, 2))).terminated for _ in range(task.horizon)])
 
 
+STRING = '<tendon><spatial range="0 .11"><site site="tip"/><site site="box"/></spatial></tendon>'
+
+
+@pytest.mark.parametrize(
+    ("below", "actuator", "more"),
+    [
+        (0.1, "", '<equality><weld body1="box" body2="lower"/></equality>'),
+        (0.1, "", STRING),
+        (0.019, '<adhesion body="lower" ctrlrange="0 1"/>', ""),
+    ],
+    ids=["welded", "on a string", "under a suction cup"],
+)
+def test_an_object_on_an_arm_neither_holds_it_back_nor_ends_its_episodes(below, actuator, more):
+    box = f"""<body name="box" pos=".5 0 {-below}"><freejoint/><geom type="sphere" mass=".01"/>
+    <site name="box"/></body>"""
+    file = written(model=arm(MOTORS + actuator, box, more))
+    found = etude.check(file, picture=False)
+    assert found["region"]["diameter"] == pytest.approx(1, abs=0.01) and not found["notes"]
+    task = made(model=arm(MOTORS + actuator, box, more))
+    task.reset([1, 2, 3])
+    gaps = np.linalg.norm(task.batch.site("tip").xpos - task.qpos[:, :3], axis=1)
+    assert actuator or gaps.max() < 0.111
+
+
 def test_a_planar_base_written_as_three_bodies_falls_by_tilting():
     link = '<body><inertial pos="0 0 0" mass=".01" diaginertia="1 1 1"/><joint type="slide" axis='
     text = f"""<mujoco><worldbody>{link}"1 0 0"/>{link}"0 1 0"/><body><joint axis="0 1 0"/>

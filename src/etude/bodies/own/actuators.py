@@ -52,7 +52,7 @@ class _Bench:
         self.data = mujoco.MjData(model)
         mujoco.mj_fwdPosition(model, self.data)
         self._input = model.actuator_ctrladr.repeat(model.actuator_actnum)
-        self._is_setpoint = np.zeros(model.na, bool)
+        self._is_setpoint: Array = np.zeros(model.na, bool)
         """Which activations settle at their control, as a filter's and a slew limiter's do."""
         self._is_setpoint = np.isclose(self.hold(_NUDGE).act, _NUDGE, 1e-3, 0)
 

@@ -54,6 +54,9 @@ class Body:
         self.drives = self._drives()
         """Which degrees of freedom each control acts on, of shape (controls, nv)."""
         self.driven = self.drives.any(0)
+        if not literal:
+            self.drives &= ~self._held_objects()
+            self.driven = self.drives.any(0)
         linked = self.coupled(
             np.isin(model.dof_treeid, model.dof_treeid[self.driven]), self.kind != FREE
         )
@@ -74,6 +77,15 @@ class Body:
         places = self.address[bounded]
         self.rest[places] = self.rest[places].clip(self.low[bounded], self.high[bounded])
         self.rest = self.consistent(self.rest)
+
+    def _held_objects(self) -> Array:
+        """Return a mask of the free, rigid objects that a mechanism pulls by suction or a cable."""
+        model, kinds = self.model, mujoco.mjtTrn
+        through = model.actuator_trntype[self.actuators.owner]
+        pulls = np.isin(through, (kinds.mjTRN_BODY.value, kinds.mjTRN_TENDON.value))
+        robots = model.dof_treeid[(self.kind != FREE) | self.drives[~pulls].any(0)]
+        objects = ~np.isin(model.dof_treeid, robots)
+        return objects & self.driven[~objects].any()
 
     def _base(self, literal: bool) -> tuple[int, Array]:
         """Find the joints between the world and a free-standing mechanism, and the body on them.
@@ -178,8 +190,10 @@ class Body:
     @cached_property
     def give(self) -> Array:
         """How readily each moves to meet equality constraints. A joint that is tied to another
-        gives way to it, so that the other keeps its whole range."""
-        return np.select([self.follows, self.floating], [1e3, 1e-2], 1.0) * self.moved
+        gives way to it, so that the other keeps its whole range; and so does an attached object."""
+        attached = self.coupled(self.moved, self.kind == FREE) & ~self.moved
+        give = np.select([self.follows | attached, self.floating], [1e3, 1e-2], 1.0)
+        return give * (self.moved | attached)
 
     def consistent(self, qpos: Array, give: Array = None) -> Array:
         """The nearest positions that meet the equality constraints; or `qpos`, if none do."""

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Goal(ABC):
-    """It never changes. What a copy drew is in `task.target`, and any sum in `task.tally`."""
+    """What an episode asks of the body, and how it is rewarded and scored.
+
+    A goal holds no state. Each copy's draw is in `task.target`, and its sums in `task.tally`.
+    """
 
     names: list[str]
     """Of the columns that it adds to the observations."""
@@ -31,6 +34,8 @@ class Goal(ABC):
     """Seconds for a step and for an episode, unless the file gives them."""
     dofs: Array
     """The degrees of freedom that matter to it."""
+    tally_size = 3
+    """Of a row of `task.tally`."""
     gait_size = 0
     """Of a row of `task.gait`."""
     space: Space | None = None

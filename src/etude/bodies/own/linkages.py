@@ -20,9 +20,7 @@ class Linkage:
 
     def __init__(self, body: Body, dofs: Array) -> None:
         """`dofs` is a mask of the degrees of freedom that postures vary in."""
-        model = body.model
-        closed = np.isin(model.eq_type[model.eq_active0.astype(bool)], _LOOPS).any()
-        looped = dofs & body.tied & closed
+        model, looped = body.model, dofs & _looped(body)
         joints = np.searchsorted(model.jnt_qposadr, np.arange(model.nq), "right") - 1
         self._places = np.flatnonzero(np.isin(joints, model.dof_jntid[looped]))
         """Every entry of qpos that belongs to a loop."""
@@ -50,3 +48,19 @@ class Linkage:
                 self._known = np.tile(self._known, (2, 1))
             self._known[self._count] = qpos
             self._count += 1
+
+
+def _looped(body: Body) -> Array:
+    """Return a mask of the joints in closed loops. An object with one attachment closes none."""
+    model = body.model
+    active = model.eq_active0.astype(bool)
+    loops = active & np.isin(model.eq_type, _LOOPS)
+    ends = np.array([model.eq_obj1id[loops], model.eq_obj2id[loops]])
+    by_site = model.eq_objtype[loops] == mujoco.mjtObj.mjOBJ_SITE.value
+    ends[:, by_site] = model.site_bodyid[ends[:, by_site]]
+    trees, looped = model.body_treeid[ends], np.zeros(model.nv, bool)
+    for pair, both in zip(ends.T, trees.T, strict=True):
+        loose = np.setdiff1d(both, [-1, *model.dof_treeid[body.moved]])
+        if all((trees == x).sum() > 1 for x in loose):
+            looped |= body.carrying(pair[0]) ^ body.carrying(pair[1])
+    return body.coupled(looped, body.scalar)

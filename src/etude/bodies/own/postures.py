@@ -12,7 +12,7 @@ import numpy as np
 from etude.bodies.engine import SimulationError, mujoco
 from etude.bodies.fields import CompleteBatch
 from etude.bodies.own.actuators import MOTOR
-from etude.bodies.own.body import BALL, HINGE, Body
+from etude.bodies.own.body import BALL, FREE, HINGE, SLIDE, Body
 from etude.bodies.own.equalities import close_loops
 from etude.bodies.own.linkages import Linkage
 from etude.bodies.own.statics import Statics, statics_of, units_of
@@ -44,6 +44,7 @@ def find_postures(body: Body, dofs: Array) -> Postures:
     digest = hashlib.sha256(model.data)
     for part in (dofs, body.rest, body.data.mocap_pos, body.action_range, body.low, body.high):
         digest.update(part.tobytes())
+    digest.update(np.append(body.own, body.root).tobytes())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     file = cache_folder("postures") / digest.hexdigest()
@@ -117,9 +118,26 @@ def _pose_at_random(body: Body, dofs: Array, linkage: Linkage, rng: np.random.Ge
         low, high = body.low[bounded], body.high[bounded]
         off_middle = np.abs(2 * data.qpos[body.address[bounded]] - low - high)
         within &= bool((off_middle < 1.02 * (high - low)).all())
+    _drag_objects(body)
     if within := within and not (data.efc_pos[data.efc_type == _LIMIT] < 0).any():
         linkage.add(data.qpos)
     return within
+
+
+def _drag_objects(body: Body) -> None:
+    """Pull any loose object along that an overstretched tendon ties to the posed body."""
+    model, data = body.model, body.data
+    axis = np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
+    loose = ~body.moved & ((body.kind == SLIDE) | (body.kind == FREE) & (axis < 3))
+    for _ in range(5 if model.ntendon and loose.any() else 0):
+        excess, pull = (data.efc_type == _LIMIT) * np.maximum(-data.efc_pos, 0), np.zeros(model.nv)
+        if not excess.any():
+            return
+        mujoco.mj_mulJacTVec(model, data, pull, excess)
+        if not (pull := pull * loose).any():
+            return
+        mujoco.mj_integratePos(model, data.qpos, pull, 1.001 * (excess @ excess) / (pull @ pull))
+        mujoco.mj_fwdPosition(model, data)
 
 
 def _passive_springs(body: Body) -> Array:

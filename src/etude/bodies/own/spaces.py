@@ -90,6 +90,23 @@ class PointSpace(Space):
             places.append(self.point.place(data))
         return np.array(places)
 
+    def moved_to(self, target: Array, qpos: Array) -> Array:
+        """Return a posture near `qpos` whose point is nearer to `target`, by least squares."""
+        body, model = self.body, self.body.model
+        jacobian, step, qpos = np.zeros((3, model.nv)), np.zeros(model.nv), qpos.copy()
+        for _ in range(0 if body.tied[self.dofs].any() else 4):
+            body.data.qpos = qpos
+            mujoco.mj_kinematics(model, body.data)
+            mujoco.mj_comPos(model, body.data)
+            place = self.point.place(body.data)
+            mujoco.mj_jac(model, body.data, jacobian, None, place, self.point.part)
+            spans = self.spans * body.driven[self.dofs]
+            shares = np.linalg.lstsq(jacobian[:, self.dofs] * spans, target - place, 0.03)[0]
+            step[self.dofs] = spans * shares.clip(-0.1, 0.1)
+            mujoco.mj_integratePos(model, qpos, step, 1)
+            qpos = body.within_limits(qpos, model)
+        return qpos
+
     def error(self, task: "ModelTask", target: Array) -> Array:
         return (target - self.point.place(task.batch)) / self.tolerance
 

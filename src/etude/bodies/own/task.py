@@ -81,7 +81,9 @@ class ModelTask(MujocoTask):
         super().__init__(copies, threads)
         self.act = self.batch.bind("act")
         self.target = self.state["target"] = np.zeros((copies, self.goal.size if self.goal else 0))
-        self.tally = self.state["tally"] = np.zeros((copies, 3))
+        self.tally = self.state["tally"] = np.zeros(
+            (copies, self.goal.tally_size if self.goal else 3)
+        )
         self.gait = np.zeros((copies, self.goal.gait_size if self.goal else 0))
         if self.gait.size and not design.literal:
             self.state["gait"] = self.gait

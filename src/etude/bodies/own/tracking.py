@@ -25,12 +25,19 @@ _LONGEST = 10.0
 """Of a longer motion, an episode is a random stretch of so many seconds."""
 _TOLERANCE, _OF_SPREAD = 0.03, 0.3
 """By default the tolerance is that share of the space, or this of the motion's sd if less."""
+_AWAY, _MOST_RESTING = 1.5, 0.2
+"""The motion is away from its start beyond so many tolerances. If it is not for more than this
+share of an episode, the steps at which it is away limit the score."""
 _PREFIXES = ("", "qpos.", "position.", "point.", "target.")
 
 
 class Track(Goal):
     """A target is the time in the motion at which an episode begins. It begins on the motion, and
-    scores the share of its steps that end within the tolerance."""
+    scores the share of its steps that end within the tolerance.
+
+    A row of `task.tally` counts the steps, and those within the tolerance. It then counts the same
+    two among the steps at which the motion is away from its start, and ends with that start.
+    """
 
     size = 1
     space: Space
@@ -62,6 +69,7 @@ class Track(Goal):
         if not (keys.tolerance or literal):
             self._fit_tolerance()
         self.motion = np.asfortranarray(self.motion)  # or interpolating would copy each column
+        self._literal, self.tally_size = literal, 3 if literal else 4 + self.motion.shape[1]
         self.time = _times(table, keys.rate)
         self.dofs, self.timing = self.space.dofs, (0.02, min(float(self.time[-1]), _LONGEST))
         ahead = [f"in{1000 * t:.0f}ms.{x}" for t in _AHEAD for x in self.space.labels]
@@ -119,11 +127,22 @@ class Track(Goal):
             task.qvel[copy, space.joints] = (second - first) / task.dt
         else:
             nearest = np.argsort(np.linalg.norm(space.places - first, axis=1))[:4]
-            task.qpos[copy] = space.postures.qpos[rng.choice(nearest)]
+            assert isinstance(space, PointSpace)
+            task.qpos[copy] = space.moved_to(first, space.postures.qpos[rng.choice(nearest)])
+
+    def begun(self, task: "ModelTask", copies: Array) -> None:
+        if not self._literal:
+            task.tally[copies, 4:] = self._at(task.target[copies, 0])
 
     def follow(self, task: "ModelTask") -> None:
-        task.tally[:, 0] += 1
-        task.tally[:, 1] += self.miss(task) < 1
+        tally = task.tally
+        tally[:, 0] += 1
+        close = self.space.miss(task, aim := self.aim(task)) < 1
+        tally[:, 1] += close
+        if not self._literal:
+            away = np.square((aim - tally[:, 4:]) / self.space.tolerance).sum(1) > _AWAY**2
+            tally[:, 2] += away
+            tally[:, 3] += away & close
 
     def observe(self, task: "ModelTask") -> list[Array]:
         now, aim = self._now(task), self.aim(task)
@@ -133,7 +152,13 @@ class Track(Goal):
         return self.space.miss(task, self.aim(task))
 
     def score(self, task: "ModelTask") -> Array:
-        return task.tally[:, 1] / task.horizon
+        """Standing still would pass every step at which the motion rests where it began."""
+        share = task.tally[:, 1] / task.horizon
+        if self._literal:
+            return share
+        steps, _, away, followed = task.tally[:, :4].T
+        rests = (away > 0) & (steps - away > _MOST_RESTING * task.horizon)
+        return np.where(rests, np.minimum(share, followed / np.maximum(away, 1)), share)
 
     def conditions(self, task: "ModelTask") -> dict[str, Array]:
         return {"seconds into the motion": task.target[:, 0]}
