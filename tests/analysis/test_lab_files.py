@@ -91,6 +91,30 @@ def test_totals_of_trials_above_the_names_and_across_muscles_are_left_out():
     assert len(assert_planted(saved([NAMES, *CLEAN, 3 * CLEAN.sum(0), [1] * 6])).activations) == 300
 
 
+@pytest.mark.parametrize("timed", [False, True])
+def test_unlabelled_sums_between_trials_are_left_out(timed):
+    parts = np.split(np.c_[TIME, CLEAN], [80, 200])
+    rows = [row for part in parts for row in (*part, [None, *part.sum(0)[1:]])]
+    rows = [["time", *NAMES], *rows, [None, *CLEAN.sum(0)]]
+    file = saved([row[not timed :] for row in rows])
+    np.testing.assert_array_equal(etude.load(file)["observation"], CLEAN)
+
+
+def test_people_events_and_efforts_named_like_statistics_stay():
+    labels, values = (
+        ["Ann", "Max", "Min", "SD", "Bo", "25%", "50%", "peak", "Al", "max"],
+        CLEAN[::31],
+    )
+    rows = [["who", *NAMES], *([x, *y] for x, y in zip(labels, values, strict=True))]
+    for summaries in ([], [["Mean", *values.mean(0)], ["SD", *values.std(0).round(1)]]):
+        file = saved([*rows[:-1], *summaries] if summaries else rows)
+        assert len(etude.synergies(file, count=2).activations) == 10 - bool(summaries)
+
+
+def test_a_muscle_called_t_is_no_clock():
+    assert_planted(saved([["time", "T", *NAMES[1:]], *np.c_[TIME, CLEAN]]))
+
+
 def test_samples_that_resemble_summaries_stay():
     ramp = np.linspace(0, 1, 50)[:, None] * [1, 2, 3, 4]
     wave = 2 + np.sin(np.arange(200)[:, None] * np.pi / 20 * [1, 2, 1, 3])
@@ -111,8 +135,13 @@ def test_samples_that_resemble_summaries_stay():
         (200, 1, lambda x: (100 * x).round()),
         (1000, None, lambda x: x),
         (4000, None, lambda x: (512 + 200 * x).round()),
+        (1000, None, np.abs),
+        (2000, 1000, np.abs),
     ],
-    ids=["12 bits", "16 bits", "ms", "drift", "rectified", "armband", "no time", "fast, no time"],
+    ids=[
+        *("12 bits", "16 bits", "ms", "drift", "rectified", "armband", "no time", "fast, no time"),
+        *("rectified, no time", "rectified, ms"),
+    ],
 )
 def test_raw_emg_is_filtered(rate, clock, change):
     time, values = raw(rate)
@@ -136,6 +165,19 @@ def test_other_signals_are_not_taken_for_raw_emg():
     assert not etude.synergies(raw(1000)[1], filter=False).findings["notes"]
     with pytest.raises(UsageError, match=r"too slow.*--rate.*--no-filter"):
         etude.synergies(raw(1000)[1], rate=50)
+
+
+def test_slow_movements_and_spike_counts_are_not_taken_for_raw_emg():
+    rng, time = np.random.default_rng(0), np.arange(3000) / 10
+    speeds = sosfilt(butter(3, (0.4, 1.5), "band", fs=10, output="sos"), rng.normal(size=(6, 3000)))
+    speeds = (speeds * np.repeat(rng.choice([0.05, 0.4, 1], 20), 150)).T
+    together = speeds[:, :3] @ WEIGHTS
+    for values in (together, np.abs(together)):
+        assert not etude.synergies(values, count=3).findings["notes"]
+    logged = etude.synergies(saved([["time", *NAMES], *np.c_[time, speeds]]), count=3)
+    assert (logged.method, logged.dt) == ("pca", pytest.approx(0.1))
+    spikes = rng.poisson(2 * envelopes(time / 100))
+    assert not etude.synergies(spikes, count=3, rate=1000).findings["notes"]
 
 
 @pytest.mark.parametrize("method", [None, "nmf"])

@@ -23,6 +23,12 @@ def prepared(series: Series, raw: bool, chosen: bool) -> Series:
     rate = 1 / series.dt if series.dt else None
     usable = rate if rate and rate > 2 * HIGH_PASS else None
     state = raw_emg.emg_state(series.values, usable)
+    in_ms = bool(rate and 1 <= round(rate, 6) <= 10)
+    if state and rate and not usable:
+        if in_ms and 1000 * rate > 3 * raw_emg.likely_rate(series.values, state == "rectified"):
+            state = None  # it swings too fast for EMG even then, so the clock is in seconds
+        elif state == "rectified" and not in_ms:
+            state = None  # a noisy envelope
     if not (state or raw):
         if series.is_emg and len(series.values) < _SHORTEST and series.values.min() < 0:
             return _noted(series, f"{series.origin} is too short to filter, and is taken as it is.")
@@ -32,12 +38,12 @@ def prepared(series: Series, raw: bool, chosen: bool) -> Series:
         series = replace(series, values=series.values[:, ~smooth], names=names)
         series = _noted(series, f"Left out, as too smooth for raw EMG: {few(others)}.")
     if state and not rate:
-        usable = raw_emg.likely_rate(series.values)
+        usable = raw_emg.likely_rate(series.values, state == "rectified")
         note = (
             f"No sampling rate is given, so the filters assume {usable:g} Hz. Set it with --rate."
         )
         series = _noted(series, note)
-    elif state and rate and 1 <= round(rate, 6) <= 10:
+    elif state and rate and in_ms:
         usable = 1000 * rate
         note = f"The time is taken to be in ms, which makes {usable:.5g} Hz. --rate overrules that."
         series = _noted(replace(series, dt=1 / usable), note)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from etude.analysis.raw_emg import emg_state
-from etude.core.columns import bookkeeping, is_clock
+from etude.core.columns import bookkeeping, is_clock, runs_like_time
 from etude.core.summary_rows import is_summary_name
 from etude.core.units import VOLTS
 from etude.numerics.arrays import Array
@@ -28,7 +28,7 @@ def muscle_columns(table: "Table", of_muscles: bool) -> list[int]:
     With `of_muscles`, other sensors are left out too, wherever what remains can pass for muscles.
     """
     names, counters = table.names, bookkeeping(table)
-    columns = [i for i in table.numeric if i not in counters and not is_clock(names[i])]
+    columns = [i for i in table.numeric if i not in counters and not _tells_time(table, i)]
     if len(own := [i for i in columns if not is_summary_name(names[i])]) > len(columns) / 2:
         columns = own
     if not of_muscles:
@@ -43,6 +43,12 @@ def muscle_columns(table: "Table", of_muscles: bool) -> list[int]:
         return muscles
     values = table.values[:, [table.numeric.index(i) for i in muscles]]
     return muscles if len(muscles) > 2 and _pass_for_muscles(values) else columns
+
+
+def _tells_time(table: "Table", column: int) -> bool:
+    """A column called T may be the triceps."""
+    name, values = table.names[column], table.values[:, table.numeric.index(column)]
+    return is_clock(name) and (len(name) > 1 or runs_like_time(values))
 
 
 def _pass_for_muscles(values: Array) -> bool:

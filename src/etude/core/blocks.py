@@ -59,7 +59,8 @@ class Block:
 
     def _read(self, examples: Sequence[str]) -> tuple[Array, Array]:
         joined = "\n".join(examples)
-        grouped = {x[2] for x in map(THOUSANDS.fullmatch, examples) if x}
+        long = (x for x in examples if not x.replace(".", "", 1).lstrip("-").isdigit())
+        grouped = {x[2] for x in map(THOUSANDS.fullmatch, long) if x}
         decimal_comma = "." in grouped or "." not in joined
 
         def number(i: int) -> pl.Expr:
@@ -71,12 +72,15 @@ class Block:
             return text.cast(pl.Float64, strict=False)
 
         first = self.header.first
-        values = self.grid.below(first, [number(i) for i in self.numeric]).to_numpy(order="c")
+        cells = None if grouped else self.grid.plain_numbers(first, self.numeric)
+        if cells is None:
+            cells = self.grid.below(first, [number(i) for i in self.numeric])
+        values = cells.to_numpy(order="c")
         rows = np.arange(len(values))
         if np.isnan(values[:, 0]).any():  # some rows may be empty, or hold only a note
             filled = pl.sum_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-            cells = self.grid.below(first, [filled]).to_series().to_numpy()
-            rows = rows[(cells > 1) | ~np.isnan(values).all(1)]
+            counts = self.grid.below(first, [filled]).to_series().to_numpy()
+            rows = rows[(counts > 1) | ~np.isnan(values).all(1)]
         return values if len(rows) == len(values) else values[rows], rows
 
     def _drop_summaries(self) -> None:
@@ -100,10 +104,11 @@ class Block:
                 found |= summary_rows.labelled(cells, numeric) & (untimed | numeric | (not clocks))
                 if not numeric and not self.names[i]:  # a margin that is otherwise empty
                     found |= summary_rows.at_the_ends((cells != "").to_numpy())
-        rest = self.values[~found] if found.any() else self.values
-        if not (clocks and _keeps_step(rest[:, self.numeric.index(clocks[0])])):
-            signals = [k for k, i in enumerate(self.numeric) if i not in books]
-            rest = rest.take(signals, 1) if books else rest
+        signals = [k for k, i in enumerate(self.numeric) if i not in books]
+        values = self.values.take(signals, 1) if books else self.values
+        found[~found] = summary_rows.subtotals(values[~found] if found.any() else values)
+        if not (clocks and _keeps_step(self.column(clocks[0])[~found])):
+            rest = values[~found] if found.any() else values
             found[~found] = summary_rows.computed(rest) | summary_rows.far_out(rest)
         if found.any() and not found.all():
             lines = few([str(self.line(row)) for row in np.flatnonzero(found).tolist()])

@@ -4,10 +4,9 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from etude.core.columns import is_clock
+from etude.core.columns import is_clock, runs_like_time
 from etude.core.tables import Table
 from etude.core.units import SECONDS, unit_named
 from etude.numerics.arrays import Array
@@ -33,7 +32,7 @@ def find_clock(table: Table, name: str | None = None) -> Clock | None:
         if i not in table.numeric and (stamps := _stamps(table, i)) is not None:
             return Clock(i, stamps, 1.0)
         values = table.values[:, table.numeric.index(i)] if i in table.numeric else None
-        if name or (values is not None and (folded[i] == "time" or _runs(values))):
+        if name or (values is not None and (folded[i] == "time" or runs_like_time(values))):
             tick = None if i in frames else _tick(table, i)
             return Clock(i, table.numbers([i], gaps=True)[:, 0], tick)
     return None
@@ -43,12 +42,6 @@ def _tick(table: Table, column: int) -> float:
     """By its unit, or else by the last word of its name."""
     words = re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", table.names[column]))
     return SECONDS.get(table.unit(column) or unit_named(words[-1] if words else "") or "s", 1.0)
-
-
-def _runs(values: Array) -> bool:
-    """Whether it mostly rises, apart from starting again."""
-    waits = np.diff(values)[values[1:] != values[0]]
-    return bool(np.sum(waits < 0) < 0.2 * len(waits) < np.sum(waits > 0))
 
 
 def _stamps(table: Table, column: int) -> Array:

@@ -86,6 +86,12 @@ def is_clock(name: str) -> bool:
     return bool(words & _CLOCKS) or words in ({"t"}, {"second"}) or timed
 
 
+def runs_like_time(values: Array) -> bool:
+    """Whether a column mostly rises, apart from starting again."""
+    waits = np.diff(values)[values[1:] != values[0]]
+    return bool(np.sum(waits < 0) < 0.2 * len(waits) < np.sum(waits > 0))
+
+
 def is_action(name: str) -> bool:
     return bool(_ACTION.fullmatch(name))
 

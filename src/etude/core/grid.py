@@ -6,11 +6,10 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import chardet
 import numpy as np
 import polars as pl
 
@@ -57,6 +56,10 @@ class Grid(ABC):
         with _reading(self.path):
             return self._cells(first).select(columns).collect(engine="streaming")
 
+    def plain_numbers(self, first: int, columns: Sequence[int]) -> pl.DataFrame | None:
+        """These columns from row `first` down, if they can be read quickly, without tidying."""
+        return None
+
     def line(self, row: int, first: int) -> int:
         """Where an editor shows the row that is this far below row `first`."""
         return row + 1 + self.lines_before[first]
@@ -93,22 +96,33 @@ class _Text(Grid):
         ]
         super().__init__(path, rows, [offset + x for x in ends])
 
-    def _cells(self, first: int) -> pl.LazyFrame:
+    def plain_numbers(self, first: int, columns: Sequence[int]) -> pl.DataFrame | None:
+        if self.separator == " ":
+            return None
+        numbers = {str(i): pl.Float64 for i in columns}
+        cells = self._scan(first, {str(i): pl.String for i in range(self.width)} | numbers)
+        with suppress(pl.exceptions.PolarsError):
+            return cells.select(*numbers).collect(engine="streaming")
+        return None
+
+    def _scan(self, first: int, schema: dict[str, Any]) -> pl.LazyFrame:
         aligned, skip = self.separator == " ", self.lines_before[first] - self.offset
-        names = [str(i) for i in range(self.width)]
-        cells = pl.scan_csv(
+        return pl.scan_csv(
             self.data,
             has_header=False,
             separator="\0" if aligned else self.separator,
             quote_char='"' if not aligned and any(self.quoted[skip:]) else None,
             eol_char=self.line_end,
             skip_lines=skip,
-            schema=dict.fromkeys(["line"] if aligned else names, pl.String),
+            schema=schema,
             missing_columns="insert",
         )
-        if not aligned:
-            return cells
-        words = pl.col("words").list
+
+    def _cells(self, first: int) -> pl.LazyFrame:
+        names = [str(i) for i in range(self.width)]
+        if self.separator != " ":
+            return self._scan(first, dict.fromkeys(names, pl.String))
+        cells, words = self._scan(first, {"line": pl.String}), pl.col("words").list
         return cells.select(words=pl.col("line").str.extract_all(_WORD)).select(
             words.get(i, null_on_oob=True).str.strip_chars('"').alias(x)
             for i, x in enumerate(names)
@@ -189,6 +203,10 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _open_text(path: Path) -> Grid:
     data = path.read_bytes()
+    if data.isascii() and b"\0" not in data[:PREVIEW]:  # nothing to decode
+        return _Text(path, data)
+    import chardet
+
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     if (encoding := found["encoding"]) is None:
         raise UsageError(

@@ -9,12 +9,17 @@ import polars as pl
 
 from etude.numerics.arrays import Array
 
-_WORDS = (
-    r"(sub)?totals?|sums?|means?|averages?|avg|ave|medians?|sd|std|st\.? ?dev\w*|standard \w+|sem?"
-    r"|var(iance)?|cv|max(imum|ima)?|min(imum|ima)?|peaks?|range|rms|mvi?c|count|n|\d\d ?%"
-    r"|summe|gesamt|mittel(wert)?|somme|moyenne|[ée]cart.type|suma|soma|m[eé]dia|promedio|totale"
+_STATISTICS = (
+    r"(sub)?totals?|sums?|means?|averages?|avg|medians?|std|st\.? ?dev\w*|standard (dev|err)\w*"
+    r"|variance|rms|mvi?c|summe|gesamt|mittelwert|somme|moyenne|[ée]cart.type|promedio|totale"
 )
-LABEL = rf"(?i)^((grand|overall|column|col)[ _.]?)?({_WORDS})([ _:.(\[].*)?$"
+_AMBIGUOUS = (
+    r"ave|sd|sem?|var|cv|max(imum|ima)?|min(imum|ima)?|peaks?|range|count|n|\d\d ?%|mittel|suma"
+    r"|soma|m[eé]dia"
+)
+"""Statistics that may as well name a person, an event or a level of effort."""
+_AROUND = r"(?i)^((grand|overall|column|col)[ _.]?)?({})([ _:.(\[].*)?$"
+LABEL = _AROUND.format(f"{_STATISTICS}|{_AMBIGUOUS}")
 """Matches labels such as "Avg", "Grand total" and "Mean (mV)"."""
 MOST_AT_AN_END = 10
 _MOST_COLUMNS, _FEWEST_ROWS = 8, 5
@@ -31,10 +36,40 @@ def is_summary_name(name: str) -> bool:
 
 
 def labelled(cells: pl.Series, among_numbers: bool) -> Array:
-    """Marks the rows whose cell names a statistic, unless a run of rows shares that label."""
-    named = cells.str.contains(LABEL) | cells.str.contains(r"(?i)\s(total|average)$")
-    alone = cells.ne_missing(cells.shift(1)) & cells.ne_missing(cells.shift(-1))
-    return (named if among_numbers else named & alone).to_numpy()
+    """Marks the rows whose cell names a statistic.
+
+    In a column of text, a label that the next row shares names a group. One such as "Max" or "SD"
+    counts only in a run of summaries that has a label such as "Mean".
+    """
+    sure = cells.str.contains(_AROUND.format(_STATISTICS) + r"|\s(total|average)$")
+    named = sure | cells.str.contains(LABEL)
+    if among_numbers:
+        return named.to_numpy()
+    named &= cells.ne_missing(cells.shift(1)) & cells.ne_missing(cells.shift(-1))
+    runs = named.rle_id()
+    return (named & runs.is_in(runs.filter(named & sure).implode())).to_numpy()
+
+
+def subtotals(values: Array) -> Array:
+    """Marks each row that is the sum of those since the last such row, in every column."""
+    found, start = np.zeros(len(values), bool), 0
+    if values.shape[1] < 2 or len(values) > _MOST_ROWS:
+        return found
+    column = np.nan_to_num(values[:, -1], posinf=0, neginf=0)
+    sums = np.append(0, column.cumsum())
+    large = np.flatnonzero(np.abs(column) > 2 * np.abs(column).mean())
+    while len(large := large[large >= start + _FEWEST_ROWS]):
+        likely = large[np.isclose(sums[large] - sums[start], column[large], 1e-3, 0)][:10]
+        row = next((i for i in likely if _is_sum(values[i], values[start:i])), None)
+        if row is None:
+            break
+        found[row], start = True, row + 1
+    return found
+
+
+def _is_sum(row: Array, rows: Array) -> bool:
+    """Whether `row` adds up `rows`, and does not just repeat the one of them that is not 0."""
+    return np.allclose(rows.sum(0), row, 1e-3, 0) and rows.any(1).sum() >= _FEWEST_ROWS
 
 
 def at_the_ends(odd: Array) -> Array:

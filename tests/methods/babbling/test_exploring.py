@@ -284,3 +284,10 @@ def test_a_sensor_that_is_sometimes_wrong_does_no_harm():
         return throw(parameters) + (rng.random() < 0.05) * rng.normal(0, 2000, 2)
 
     assert misses(etude.explore(robot, movements=100, evaluations=1, **BOUNDS, **QUIET)).max() < 20
+
+
+def test_a_thousand_movements_are_not_fitted_more_coarsely_than_fewer():
+    goals = arm(np.random.default_rng(0).uniform(-1, 1, (100, 7)))
+    bounds = {"parameters": (-np.ones(7), 1), "outcomes": ([-1, -1], 1)}
+    skills = etude.explore(arm, movements=1000, evaluations=1, **bounds, **QUIET)
+    assert np.linalg.norm(arm(skills.reach(goals)) - goals, axis=1).mean() < 1e-4

@@ -207,3 +207,27 @@ def test_a_reset_begins_a_trial_and_an_impact_does_not(rig):
     for found, trial in zip(log.trials, (one, other), strict=True):
         np.testing.assert_allclose(found.observations, trial.observations[:-1], atol=1e-5)
     assert "before row 52" in log.notes[0]
+
+
+@pytest.mark.parametrize("fault", ["spike", "freeze"])
+def test_a_false_reading_is_a_dropout_and_no_reset(fault):
+    trial = swings(1, push=0)[0]
+    seen = trial.observations.copy()
+    row = 5 + np.abs(seen[5:-10, 1]).argmax()
+    rows = [row] if fault == "spike" else [row, row + 1, row + 2]
+    seen[rows] = seen[row] + [2, 0] if fault == "spike" else seen[row - 1]
+    log = read(write("false.csv", trial._replace(observations=seen)).read_text().splitlines())
+    expected = trial.observations[:-1].copy()
+    expected[rows] = np.nan
+    (found,) = log.trials
+    np.testing.assert_allclose(found.observations, expected, atol=1e-5)
+
+
+def test_hitting_the_end_stop_at_which_a_trial_began_is_no_reset():
+    rows, angle, speed = [], 0.0, 0.0
+    for step in range(80):
+        rows.append(f"{step / 20},{angle},{speed},{(torque := np.sin(step / 5) - 0.2)}")
+        for _ in range(10):
+            speed += 0.03 * torque
+            angle, speed = (angle + 0.005 * speed, speed) if angle + 0.005 * speed > 0 else (0, 0)
+    assert len(read(["time,angle,speed,torque", *rows]).trials) == 1

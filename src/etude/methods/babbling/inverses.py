@@ -15,6 +15,9 @@ from etude.numerics.surface import Surface
 NEIGHBOURS = 48
 CARRIED = ("metric", "centres", "heights", "offset", "error", "size", "trend")
 """What one fit of a model hands on to the next."""
+_EXACT_ROWS, _EXACT_VALUES = 1000, 48_000
+"""An exact surface has at most so many centres. It is tried while movements times parameters is
+under the second figure; beyond that, the movements that it leaves out matter more."""
 _LUCK = 2.0
 """Under noise, a large correction may rest on one lucky movement. This weighs that fear."""
 _ANCHORS, _RADIUS = 10, 0.2
@@ -212,6 +215,22 @@ def exact_surface(x: Array, y: Array) -> tuple[Weights, Array]:
     """Return the arrays of an exact surface, which suits few movements, and the rows it trusts."""
     found, kept = fit_robustly(x, y)
     return found._asdict() | {"size": found.size, "trend": 1.3}, kept
+
+
+def refined(model: Modelled, noise: float, rng: np.random.Generator) -> Modelled:
+    """Return the model with an exact surface in place of its sparse one, where that suits it.
+
+    It suits a robot whose error is not mostly noise, unless it predicts left-out rows far worse.
+    """
+    x, y = model.parameters, model.arrays["outcomes"]
+    if model.surface.amplitude or not model.share or x.size > _EXACT_VALUES:
+        return model
+    rows = np.linspace(0, len(x) - 1, min(len(x), _EXACT_ROWS)).astype(int)
+    fitted, kept = exact_surface(x[rows], y[rows])
+    if fitted["error"] > 2 * model.surface.error:
+        return model
+    x, y = (np.delete(values, rows[~kept], 0) for values in (x, y))
+    return fit_model(fitted, x, y, model.arrays["failed"], noise, rng)
 
 
 def sparse_surface(earlier: Weights, x: Array, y: Array, rng: np.random.Generator) -> Weights:

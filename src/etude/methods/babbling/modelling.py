@@ -19,7 +19,9 @@ class Modelling(Strategy):
     FIRST, GROWTH = 100, 4
     """Random movements come first. Each round then adds a share of 1 / GROWTH."""
     FEW = 1000
-    """A budget under this, or an open one, is spent frugally until so many movements are made."""
+    """A budget under this, or an open one, is spent frugally."""
+    SPARSE = 250
+    """From so many movements on, cross-validation is steady enough to fit a sparse surface."""
     STALLED = 0.1
     """Help is wanted once under this share of the latest outcomes lie where none had been."""
 
@@ -31,6 +33,7 @@ class Modelling(Strategy):
         if self.frugal and settings.movements:
             self.first = min(self.first, max(10, settings.movements // 2))
         self._fitted: tuple[int, inverses.Modelled] | None = None
+        self._refined: tuple[int, inverses.Modelled] | None = None
 
     def _model(self) -> inverses.Modelled:
         """Of all movements so far. Only an episode keeps it, so asking changes nothing to come."""
@@ -38,7 +41,7 @@ class Modelling(Strategy):
         if self._fitted is None or self._fitted[0] != count:
             done, rng = memory.done, generator(self.settings.seed, f"model {count}")
             x, y = memory.parameters[done], memory.outcomes[done]
-            if self.frugal and count < self.FEW:
+            if self.frugal and count < self.SPARSE:
                 fitted, kept = inverses.exact_surface(x, y)
                 x, y = x[kept], y[kept]
             else:
@@ -63,7 +66,15 @@ class Modelling(Strategy):
         )
 
     def inverse(self) -> tuple[str, Weights]:
-        return ("model", self._model().arrays) if len(self.memory.done) >= 10 else super().inverse()
+        if len(self.memory.done) < 10:
+            return super().inverse()
+        model, count = self._model(), len(self.memory)
+        if count >= (self.settings.movements or 0):  # worth its time only for the final answer
+            if self._refined is None or self._refined[0] != count:
+                rng = generator(self.settings.seed, "refined")
+                self._refined = count, inverses.refined(model, self._noise(), rng)
+            model = self._refined[1]
+        return "model", model.arrays
 
     def episode(self, room: int) -> Iterator[Moves]:
         made, known = len(self.memory), len(self.memory.done)

@@ -12,7 +12,7 @@ from scipy.interpolate import make_interp_spline
 from etude.bodies.rig import Rig
 from etude.core.clocks import find_clock
 from etude.core.columns import episode_starts
-from etude.core.errors import UsageError
+from etude.core.errors import UsageError, few
 from etude.core.tables import Table
 from etude.methods.pilco.duplicates import Logged
 from etude.methods.pilco.layout import Trial, wrapping
@@ -116,9 +116,12 @@ class Log:
         if len(part) < 3:
             return [part]
         lost = self._lost(time[part], part)
-        cuts = find_resets(time[part], seen[part], actions[part], periods, lost)
+        cuts, false = find_resets(time[part], seen[part], actions[part], periods, lost)
         cuts |= lost & (np.diff(time[part]) > self.rig.dt * self.rig.horizon / 2)
-        pieces = np.split(part, np.flatnonzero(cuts) + 1)
+        if false.any():
+            lines = few([str(self.table.line(row)) for row in self.rows[part[false]]])
+            self.notes.append(f"Rows of {self.path} left out as a sensor's glitches: {lines}.")
+        pieces = np.split(part[~false], np.cumsum(~false)[:-1][cuts])
         pieces[1:-1] = [x for x in pieces[1:-1] if len(x) > 1]  # rows from the midst of a reset
         for piece in pieces[1:]:
             self.notes.append(

@@ -14,14 +14,19 @@ _NEAR = 0.03
 """Values count as the same within this share of their column's range."""
 _RESPONSE = 4
 """The number of rows in which a sudden action may explain a sudden step."""
+_BRIEF = 3
+"""A sensor's glitch lasts at most this many rows, and a freeze twice as many."""
 
 
-def find_resets(time: Array, seen: Array, actions: Array, periods: Array, lost: Array) -> Array:
-    """Return a mask of the steps between rows that are resets, of shape (rows - 1,).
+def find_resets(
+    time: Array, seen: Array, actions: Array, periods: Array, lost: Array
+) -> tuple[Array, Array]:
+    """Return masks of the steps that are resets, (rows - 1,), and of the false readings, (rows,).
 
     A reset moves a position further than its speed allows, or jumps to the log's first state. A
     jump in speeds alone is an impact, which is dynamics. In a log without speeds, a reset is any
-    jump that does not follow a sudden action.
+    jump that does not follow a sudden action. Where the motion goes on as before within a few
+    rows, a sensor has glitched or frozen, and nothing was reset.
 
     Args:
         time: Of shape (rows,), in seconds.
@@ -32,7 +37,7 @@ def find_resets(time: Array, seen: Array, actions: Array, periods: Array, lost: 
     """
     found, kept = np.zeros(len(lost), bool), np.flatnonzero(~lost)
     if len(kept) < 8:
-        return found
+        return found, np.zeros(len(seen), bool)
     seen, periods = _with_angles(seen, periods)
     before, after, waits = seen[kept], seen[kept + 1], np.diff(time)[kept, None]
     steps, spans = shortest(np, after - before, periods), np.ptp(seen, axis=0)
@@ -42,17 +47,40 @@ def find_resets(time: Array, seen: Array, actions: Array, periods: Array, lost: 
     excess = np.abs(even - ndimage.median_filter(even, 7, mode="mirror", axes=0))
     bends = np.abs(np.diff(even, axis=0, prepend=even[1:2]))
     large = (excess > 3 * near) & (np.abs(steps) > least)
+    at_limit = (after <= seen.min(0) + near) | (after >= seen.max(0) - near)
+    switches = at_limit.all(0)
+    large &= ~switches | switches.all()
     jumped, lurched = ((large & _is_abrupt(x * excess, bends)).any(1) for x in (1, 3))
     at_start = (np.abs(shortest(np, after - seen[0], periods)) <= near).all(1)
     prompted = _follows_a_sudden_action(actions)[kept]
-    slips = [
-        (slip > least[position]) & (excess[:, position] > slip / 2)
-        for position, slip in _slips(steps, before * waits, after * waits).items()
-    ]
-    resets = np.any(slips, 0) if slips else jumped & ~prompted
-    resets |= lurched & at_start & ~prompted
+    slips = _slips(steps, before * waits, after * waits)
+    slipped = [(x > least[i]) & (excess[:, i] > x / 2) for i, x in slips.items()]
+    resets = np.any(slipped, 0) if slips else jumped & ~prompted
+    at_end_stop = (at_limit & ((periods == 0) | (spans < 0.8 * periods)))[:, [*slips]].any(1)
+    resets |= lurched & at_start & ~prompted & ~at_end_stop
     found[kept] = ndimage.binary_propagation(resets, mask=resets | jumped)
-    return found
+    false = _false_readings(seen, periods, found, near)
+    return found & ~false[1:] & ~false[:-1], false
+
+
+def _false_readings(seen: Array, periods: Array, jumps: Array, near: Array) -> Array:
+    """Mark the few rows, between jumps or frozen before one, that the motion passes by."""
+    false, steps = np.zeros(len(seen), bool), np.abs(shortest(np, np.diff(seen, axis=0), periods))
+    odd = ndimage.binary_propagation(jumps, mask=jumps | ~steps.any(1))
+    places = np.flatnonzero(odd)
+    for run in np.split(places, np.flatnonzero(np.diff(places) > _BRIEF) + 1):
+        if not 1 < len(run) <= 2 * _BRIEF:
+            continue
+        first, last = run[0], run[-1] + 1
+        around = np.r_[steps[max(first - 5, 0) : first], steps[last : last + 5]]
+        allowed = near + 1.5 * (last - first) * around.max(0, initial=0)
+        moved, from_start = (
+            np.abs(shortest(np, seen[last] - seen[i], periods)) for i in (first, 0)
+        )
+        false[first + 1 : last] = (moved <= allowed).all() and (
+            (moved <= near).all() or (from_start > near).any()
+        )
+    return false
 
 
 def _with_angles(seen: Array, periods: Array) -> tuple[Array, Array]:
