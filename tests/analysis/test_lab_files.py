@@ -292,6 +292,13 @@ def test_stacked_blocks_share_a_clock_and_name_no_person():
     assert etude.segment("t.csv", columns=["A.*"])["segments"][-1]["end"] == 150
 
 
+def test_a_column_of_remarks_changes_nothing_in_stacked_blocks():
+    plain = etude.load(saved(nexus()))
+    remarked = etude.load(saved([*x, *[None] * (14 - len(x)), "checked"] for x in nexus()))
+    assert remarked.names == plain.names
+    np.testing.assert_array_equal(remarked["observation"], plain["observation"])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("name", ["TA (µV)", "knee [°]", "Soléaire", "Gesäß", "a (m/s²)", "°"])
 def test_a_short_file_keeps_its_few_special_characters(encoding, name):

@@ -49,3 +49,14 @@ def test_a_first_format_file_opens_with_its_rows_and_is_saved_without():
     assert "sample" not in safetensors.numpy.load_file("shared")
     np.testing.assert_array_equal(Synergies.load("shared").usage, old.usage)
     np.testing.assert_array_equal(Synergies.load("whole").sample, old.sample)
+
+
+def test_a_file_names_no_person_and_no_source():
+    values = planted(300)[1]
+    rows = [["who", *(f"m{i}" for i in range(values.shape[1]))]]
+    rows += [*([["Ann Smith", "Bo Jones"][i // 150], *x] for i, x in enumerate(values))]
+    rows += [["Total", *values.sum(0)]]
+    Path("Smith.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    found = etude.synergies("Smith.csv", by="who", count=3, out="s", report=False)
+    assert b"Smith" not in Path("s").read_bytes() and "Ann Smith" in found.groups
+    assert [x["group"] for x in Synergies.load("s").findings["groups"]] == ["1", "2"]

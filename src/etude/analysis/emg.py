@@ -31,7 +31,7 @@ def prepared(series: Series, raw: bool, chosen: bool) -> Series:
             state = None  # a noisy envelope
     if not (state or raw):
         if series.is_emg and len(series.values) < _SHORTEST and series.values.min() < 0:
-            return _noted(series, f"{series.origin} is too short to filter, and is taken as it is.")
+            return _noted(series, "The table is too short to filter, and is taken as it is.")
         return series
     if state == "raw" and not chosen and (smooth := raw_emg.smooth_columns(series.values)).any():
         names, others = (tuple(np.array(series.names)[x].tolist()) for x in (~smooth, smooth))

@@ -118,7 +118,7 @@ def from_table(table: "Table", signal: str, columns: Sequence[str], by: str | No
         dt=_interval(clock.values * clock.tick) if clock else None,
         clock=clock.values if clock else None,
         groups=None if grouping is None else table.labels(grouping),
-        notes=(*table.notes, *notes),
+        notes=(*(x.replace(origin, "the table") for x in table.notes), *notes),
         is_emg=any(is_emg(table, i) for i in kept) or (False if all(others) else None),
     )
 

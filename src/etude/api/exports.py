@@ -47,7 +47,7 @@ class Destination:
         for name, columns in tables.items():
             if not self.beside[name].exists():
                 write_table(self.beside[name], columns)
-        if self.report:
+        if self.report and not self.beside["report"].exists():
             from etude.reports.synergy_page import synergy_page
 
             write_bytes(self.beside["report"], synergy_page(found).encode())

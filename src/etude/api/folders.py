@@ -44,7 +44,7 @@ class Folder:
         """
         if self.stored not in (None, json.loads(json.dumps(found))):
             raise overwrite_error(self.path)
-        written = list(dict.fromkeys([*self.earlier, *others]))
+        written = list(dict.fromkeys([*others, *self.earlier]))
         files.write_json(
             self.index, {"format": files.VERSIONS[self.kind], "written": written, **found}
         )

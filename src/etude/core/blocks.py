@@ -59,8 +59,8 @@ class Block:
 
     def _read(self, examples: Sequence[str]) -> tuple[Array, Array]:
         joined = "\n".join(examples)
-        long = (x for x in examples if not x.replace(".", "", 1).lstrip("-").isdigit())
-        grouped = {x[2] for x in map(THOUSANDS.fullmatch, long) if x}
+        marked = re.findall(r"(?m)^\S{1,4}[^\d\n]\d{3}[^\d\n].*", joined)  # a quick sieve
+        grouped = {x[2] for x in map(THOUSANDS.fullmatch, marked) if x}
         decimal_comma = "." in grouped or "." not in joined
 
         def number(i: int) -> pl.Expr:
@@ -72,15 +72,17 @@ class Block:
             return text.cast(pl.Float64, strict=False)
 
         first = self.header.first
-        cells = None if grouped else self.grid.plain_numbers(first, self.numeric)
+        comma = decimal_comma and "," in joined
+        cells = None if grouped else self.grid.plain_numbers(first, self.numeric, comma)
         if cells is None:
             cells = self.grid.below(first, [number(i) for i in self.numeric])
         values = cells.to_numpy(order="c")
         rows = np.arange(len(values))
-        if np.isnan(values[:, 0]).any():  # some rows may be empty, or hold only a note
+        blank = np.flatnonzero(np.isnan(values[:, 0]))
+        if len(blank := blank[np.isnan(values[blank]).all(1)]):  # empty, or only a note
             filled = pl.sum_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-            counts = self.grid.below(first, [filled]).to_series().to_numpy()
-            rows = rows[(counts > 1) | ~np.isnan(values).all(1)]
+            counts = self.grid.below(first, [filled], int(blank[0])).to_series().to_numpy()
+            rows = np.delete(rows, blank[counts[blank - blank[0]] < 2])
         return values if len(rows) == len(values) else values[rows], rows
 
     def _drop_summaries(self) -> None:

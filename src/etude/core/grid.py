@@ -51,13 +51,16 @@ class Grid(ABC):
         self.lines_before = lines
         """How many of the file's lines come before each row of `top`."""
 
-    def below(self, first: int, columns: Sequence[pl.Expr]) -> pl.DataFrame:
-        """These expressions from row `first` down. Column i is named str(i), and holds text."""
+    def below(self, first: int, columns: Sequence[pl.Expr], skip: int = 0) -> pl.DataFrame:
+        """These expressions from row `first + skip` down. Column i is text, and named str(i)."""
         with _reading(self.path):
-            return self._cells(first).select(columns).collect(engine="streaming")
+            return self._cells(first).slice(skip).select(columns).collect(engine="streaming")
 
-    def plain_numbers(self, first: int, columns: Sequence[int]) -> pl.DataFrame | None:
-        """These columns from row `first` down, if they can be read quickly, without tidying."""
+    def plain_numbers(self, first: int, columns: Sequence[int], comma: bool) -> pl.DataFrame | None:
+        """These columns from row `first` down, with decimal points or `comma`s, read quickly.
+
+        Returns None if any cell needs tidying first.
+        """
         return None
 
     def line(self, row: int, first: int) -> int:
@@ -96,16 +99,16 @@ class _Text(Grid):
         ]
         super().__init__(path, rows, [offset + x for x in ends])
 
-    def plain_numbers(self, first: int, columns: Sequence[int]) -> pl.DataFrame | None:
-        if self.separator == " ":
+    def plain_numbers(self, first: int, columns: Sequence[int], comma: bool) -> pl.DataFrame | None:
+        if self.separator == " " or (comma and self.separator == ","):
             return None
         numbers = {str(i): pl.Float64 for i in columns}
-        cells = self._scan(first, {str(i): pl.String for i in range(self.width)} | numbers)
+        cells = self._scan(first, {str(i): pl.String for i in range(self.width)} | numbers, comma)
         with suppress(pl.exceptions.PolarsError):
             return cells.select(*numbers).collect(engine="streaming")
         return None
 
-    def _scan(self, first: int, schema: dict[str, Any]) -> pl.LazyFrame:
+    def _scan(self, first: int, schema: dict[str, Any], comma: bool = False) -> pl.LazyFrame:
         aligned, skip = self.separator == " ", self.lines_before[first] - self.offset
         return pl.scan_csv(
             self.data,
@@ -115,6 +118,7 @@ class _Text(Grid):
             eol_char=self.line_end,
             skip_lines=skip,
             schema=schema,
+            decimal_comma=comma,
             missing_columns="insert",
         )
 

@@ -39,6 +39,7 @@ class Header:
         """The row at which the data begin."""
         self.rows = top[: self.first]
         filled = [any(column) for column in zip(*top[self.first :], strict=True)]
+        texts = [x and not number for x, number in zip(filled, usual[0][0], strict=True)]
         row = _row_of_names(self.rows, usual[0][0])
         if row is None:
             self.names = [f"column{i + 1}" * used for i, used in enumerate(filled)]
@@ -61,7 +62,7 @@ class Header:
         self.is_vicon = is_vicon_heading(self.names)
         self.rate = _stated_rate(above, self.is_vicon)
         """Rows a second, where the header states one for all."""
-        self.devices = _devices(above, self.names)
+        self.devices = _devices(above, self.names, texts)
         """The sensor, marker or group that is named over each column."""
         self.scales = self._motion_analysis_scales(facts.get("range"))
         """The factor from a cell's number to its unit, if the cells hold converter counts."""
@@ -209,15 +210,16 @@ def _stated_rate(rows: Sequence[Sequence[str]], is_vicon: bool) -> float | None:
     return None
 
 
-def _devices(above: Sequence[Sequence[str]], names: Sequence[str]) -> list[str]:
+def _devices(
+    above: Sequence[Sequence[str]], names: Sequence[str], texts: Sequence[bool]
+) -> list[str]:
     """Each label in the row above the names stands for the columns up to the next label."""
     modes = bool(above) and above[-1][0].lower().startswith("sensor mode")  # Trigno Discover
     if len(above) <= modes:
         return [""] * len(names)
     labels = list(above[-1 - modes])
-    if len(subjects := {x.rpartition(":")[0] for x in labels[2:] if x}) == 1 and not any(
-        labels[:2]
-    ):
+    measured = (x for x, text in zip(labels, texts, strict=True) if x and (":" in x or not text))
+    if len(subjects := {x.rpartition(":")[0] for x in measured}) == 1 and not any(labels[:2]):
         labels = [x.removeprefix(f"{min(subjects)}:") for x in labels]  # Vicon names the person
     if modes and all(labels[: (count := sum(map(bool, labels)))]):
         labels = _spread_over_channels(labels[:count], names)

@@ -131,11 +131,17 @@ class Synergies:
         )
 
     def save(self, path: PathLike, rows: bool = False) -> None:
-        """Write a synergy file. It holds summaries of the signal, or with `rows` the `sample`."""
+        """Write a synergy file. It holds summaries of the signal, and numbers for any groups.
+
+        With `rows`, it holds the `sample` and the groups' labels, which may name people.
+        """
         header = {x: getattr(self, x) for x in _DESCRIPTION}
         arrays = {"weights": self.weights, "mean": self.mean}
         if self.encoder is not None:
             arrays["encoder"] = self.encoder
+        if not rows and (groups := self.findings.get("groups")):
+            numbered = [x | {"group": str(i + 1)} for i, x in enumerate(groups)]
+            header["findings"] = self.findings | {"groups": numbered}
         if rows and not self.stored:
             arrays["sample"] = self.sample
         else:

@@ -183,6 +183,28 @@ def test_recorded_trajectories_are_fitted_and_kept_with_the_run():
             etude.explore("fishing", teacher="shown")
 
 
+@pytest.mark.parametrize("clock_runs_on", [False, True])
+def test_each_trial_in_a_teachers_table_is_a_demonstration(clock_runs_on):
+    primitive, phases = etude.Bezier(["a", "b"], low=-1, high=1), np.linspace(0, 1, 20)
+    shown = np.random.default_rng(0).uniform(-1, 1, (2, len(primitive.box.low)))
+    rows = [
+        np.c_[0 * phases + i, phases + 2 * i * clock_runs_on, primitive.curves(x, phases)]
+        for i, x in enumerate(shown)
+    ]
+    Path("shown").mkdir()
+    np.savetxt("shown/all.csv", np.vstack(rows), delimiter=",", header="trial,t,a,b", comments="")
+    made = []
+
+    def robot(parameters):
+        made.append(parameters)
+        return parameters[:2]
+
+    options = {"method": "demonstrations", "period": 10, "variation": 1e-4, "evaluations": 1}
+    bounds = {"parameters": primitive, "outcomes": ([-1, -1], 1)}
+    etude.explore(robot, teacher="shown", movements=30, **bounds, **options, **QUIET)
+    assert np.abs(np.array(made)[:, None] - shown).max(-1).min(0).max() < 0.01
+
+
 def test_a_site_of_any_mujoco_task():
     skills = etude.explore(
         "Reacher-v5", site="fingertip", seconds=0.1, movements=250, evaluations=1, **QUIET

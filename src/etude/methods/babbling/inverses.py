@@ -221,9 +221,12 @@ def refined(model: Modelled, noise: float, rng: np.random.Generator) -> Modelled
     """Return the model with an exact surface in place of its sparse one, where that suits it.
 
     It suits a robot whose error is not mostly noise, unless it predicts left-out rows far worse.
+    Where no smooth surface comes near, the sparse one's local corrections are the safer.
     """
     x, y = model.parameters, model.arrays["outcomes"]
     if model.surface.amplitude or not model.share or x.size > _EXACT_VALUES:
+        return model
+    if model.surface.error > 0.1 * np.sqrt(y.var(0).sum()):
         return model
     rows = np.linspace(0, len(x) - 1, min(len(x), _EXACT_ROWS)).astype(int)
     fitted, kept = exact_surface(x[rows], y[rows])

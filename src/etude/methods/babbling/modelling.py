@@ -20,8 +20,8 @@ class Modelling(Strategy):
     """Random movements come first. Each round then adds a share of 1 / GROWTH."""
     FEW = 1000
     """A budget under this, or an open one, is spent frugally."""
-    SPARSE = 250
-    """From so many movements on, cross-validation is steady enough to fit a sparse surface."""
+    WIDE = 12
+    """With more parameters than this, the sparse surface is the better from FEW / 4 movements."""
     STALLED = 0.1
     """Help is wanted once under this share of the latest outcomes lie where none had been."""
 
@@ -41,7 +41,7 @@ class Modelling(Strategy):
         if self._fitted is None or self._fitted[0] != count:
             done, rng = memory.done, generator(self.settings.seed, f"model {count}")
             x, y = memory.parameters[done], memory.outcomes[done]
-            if self.frugal and count < self.SPARSE:
+            if self.frugal and count < self.FEW / (4 if memory.size > self.WIDE else 1):
                 fitted, kept = inverses.exact_surface(x, y)
                 x, y = x[kept], y[kept]
             else:

@@ -1,5 +1,6 @@
 """Teachers' demonstrations, as users give them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def from_answer(robot: Robot, answer: Any) -> tuple[Array, Array] | None:
 
 
 def from_folder(robot: Robot, folder: Path) -> Demonstrations:
-    """Each table is one trajectory of the joints, which is fitted to the robot's primitive."""
+    """Each table, or each trial in one, is a trajectory that is fitted to the robot's primitive."""
     if robot.primitive is None:
         raise UsageError(
             f"{robot.name} has no movement primitive to fit trajectories to. In Python, give an "
@@ -60,11 +61,13 @@ def from_folder(robot: Robot, folder: Path) -> Demonstrations:
         raise UsageError(
             f'The teacher must be "none" or a folder of CSV files, and {folder} is not.'
         )
-    return Demonstrations(*map(np.array, zip(*(_fitted(robot, x) for x in files), strict=True)))
+    shown = [each for path in files for each in _fitted(robot, path)]
+    return Demonstrations(*map(np.array, zip(*shown, strict=True)))
 
 
-def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
+def _fitted(robot: Robot, path: Path) -> Iterator[tuple[Array, Array]]:
     from etude.core.clocks import find_clock
+    from etude.core.columns import episode_starts
     from etude.core.tables import Table
 
     assert robot.primitive
@@ -81,19 +84,24 @@ def _fitted(robot: Robot, path: Path) -> tuple[Array, Array]:
     in_degrees &= np.maximum(-low, high) <= 2 * np.pi  # wider bounds are in degrees themselves
     curves = table.numbers(columns) * np.where(in_degrees, np.pi / 180, 1)
     time = clock.values if (clock := find_clock(table)) else np.arange(len(curves))
-    for row in np.flatnonzero(~(np.diff(time) >= 0))[:1]:
+    starts = episode_starts(table)
+    for row in np.flatnonzero(~(np.diff(time) >= 0) & ~starts[1:])[:1]:
         raise UsageError(
             f"Time runs backwards, or is missing, in row {table.line(row + 1)} of {path}. Sort the "
-            "rows, and give each its time."
+            "rows and give each its time, or number the trials in a column called trial."
         )
-    if len(np.unique(time)) <= primitive.points:
-        raise UsageError(f"{path} needs rows at more than {primitive.points} different times.")
     for row, k in np.argwhere(np.abs(2 * curves - low - high) > 2 * (high - low))[:1]:
         raise UsageError(
             f"Joint {primitive.joints[k]!r} is at {curves[row, k]:g} in row {table.line(row)} of "
             f"{path}, far outside {low[k]:g} to {high[k]:g}. Check its unit."
         )
-    outcome = np.full(len(robot.labels), np.nan)
+    outcomes = np.full((len(curves), len(robot.labels)), np.nan)
     if all(table.lookup(name) is not None for name in robot.labels):
-        outcome = table.numbers([table.find(name) for name in robot.labels], gaps=True)[-1]
-    return primitive.fit((time - time[0]) / (time[-1] - time[0]), curves), outcome
+        outcomes = table.numbers([table.find(name) for name in robot.labels], gaps=True)
+    for rows in np.split(np.arange(len(curves)), np.flatnonzero(starts)):
+        if len(np.unique(own := time[rows])) <= primitive.points:
+            raise UsageError(
+                f"From row {table.line(rows[0])}, {path} needs rows at more than "
+                f"{primitive.points} different times."
+            )
+        yield primitive.fit((own - own[0]) / np.ptp(own), curves[rows]), outcomes[rows[-1]]
