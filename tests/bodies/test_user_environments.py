@@ -162,7 +162,7 @@ def test_instances_that_cannot_run_side_by_side_become_one(factory, capsys):
 
 def test_an_analysis_says_why_it_cannot_run_on_a_shared_simulator():
     run = probes.train(shared := limited(world={}), steps=64)
-    with pytest.raises(UsageError, match="many instances .* disturb each other"):
+    with pytest.raises(UsageError, match=r"many instances .* disturb each other"):
         etude.analyze("landscape", run, task=shared, grid=3, threads=1)
 
 

@@ -54,7 +54,7 @@ def test_a_truncated_file_is_explained(arm_run, kept):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda h, a: h.update(version=2), "Upgrade etude"),
+        (lambda h, a: h.update(version=99), "Upgrade etude"),
         (lambda h, a: h.update(kind="chunk"), "is a chunk file"),
         (lambda h, a: h["policy"][0].update(kind="os.system"), "Unknown kind of stage.*lstm"),
         (lambda h, a: h.pop("actions"), "damaged"),

@@ -91,6 +91,11 @@ def test_a_missing_normaliser_is_noticed_and_anothers_is_not_taken(name):
     assert etude.import_("model.zip", normalizer="none").stages[0].name == "hidden1"
 
 
+def test_a_normaliser_of_other_observations_casts_no_doubt():
+    placed("ppo-dict", None, "other.pkl")
+    assert etude.import_(placed("td3", "model.zip")).stages[0].kind != "normalise"
+
+
 def test_the_zoos_settings_reveal_a_normaliser():
     config = Path("Arm-v0_1/Arm-v0/config.yml")
     config.parent.mkdir(parents=True)

@@ -103,12 +103,12 @@ def _described(code: Any) -> str:
 def _outer_values(function: FunctionType) -> list[Any]:
     """Return its defaults and the outer variables that it reads, but none that it assigns."""
     values = list(function.__defaults__ or ())
-    steps = dis.get_instructions(function)
-    stored = {x.argval for x in steps if x.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    steps = [x for x in dis.get_instructions(function) if x.opname.endswith(("GLOBAL", "DEREF"))]
+    read = {x.argval for x in steps} - {x.argval for x in steps if x.opname.startswith("STORE")}
     with suppress(ValueError):  # a variable that it uses has no value yet
         outer = inspect.getclosurevars(function)
         named = sorted({**outer.globals, **outer.nonlocals}.items())
-        values += [x for name, x in named if name not in stored]
+        values += [x for name, x in named if name in read]
     return values
 
 

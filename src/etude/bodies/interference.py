@@ -84,8 +84,6 @@ class _Experiment:
 
         This is a rank-sum test on each column. It errs for about one independent pair in 10,000.
         """
-        from scipy.stats import rankdata
-
         seen = self.watched.reset([0] * self.watched.copies)[0]
         coins, starts, outcomes = [], [], []
         for _ in range(_ROUNDS):
@@ -97,11 +95,16 @@ class _Experiment:
                 outcome, seen = self.watch()
                 outcomes.append(outcome)
             signs = np.where(coins, 1, -1)
-            ranks = rankdata(_surprises(np.array(starts), np.array(outcomes), signs < 0), axis=0)
+            ranks = _ranks(_surprises(np.array(starts), np.array(outcomes), signs < 0))
             z = signs @ ranks / np.sqrt(len(signs) * ranks.var(0, ddof=1) + 1e-12)
             if z.max() > np.sqrt(2 * np.log(2000 * len(z))):
                 return True
         return False
+
+
+def _ranks(values: Array) -> Array:
+    """Rank each column, giving ties their mean. SciPy's function takes a second to import."""
+    return np.array([(values < row).sum(0) + (values == row).sum(0) / 2 for row in values])
 
 
 def _surprises(starts: Array, outcomes: Array, quiet: Array) -> Array:
@@ -110,11 +113,11 @@ def _surprises(starts: Array, outcomes: Array, quiet: Array) -> Array:
     For each column, they are how far it jumped, and how far it lies from its value after the
     `quiet` step that started nearest. The last is the distance to the most similar quiet step.
     """
-    from scipy.spatial.distance import cdist
 
     def to_quiet(rows: Array) -> Array:
         scaled = (rows - rows[0]) / np.where(spans := np.ptp(rows, axis=0), spans, 1)
-        distances = cdist(scaled, scaled) + np.where(quiet, 0, np.inf)
+        distances = np.array([np.linalg.norm(scaled - row, axis=1) for row in scaled])
+        distances += np.where(quiet, 0, np.inf)
         np.fill_diagonal(distances, np.inf)
         return distances
 

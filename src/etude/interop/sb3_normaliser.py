@@ -40,6 +40,7 @@ def find_normaliser(saved: Checkpoint) -> Path | None:
     if fitting := [x for x in near if _saved_with(x, saved)]:
         return fitting[0]
     surely = saved.was_normalised or any(map(_zoo_normalises, zoo))
+    near = near if surely else [x for x in near if _could_serve(x, saved)]
     if surely or (saved.family != "on-policy" and near):
         raise UsageError(
             f"{saved.path} {'was' if surely else 'may have been'} trained under VecNormalize, "
@@ -79,6 +80,13 @@ def _normalisers_in(folder: Path) -> list[Path]:
                     start = file.read(128)
                 found += [path] * (start.startswith(b"\x80") and b"VecNormalize" in start)
     return found
+
+
+def _could_serve(path: Path, saved: Checkpoint) -> bool:
+    """Whether this file normalises observations that are laid out as the checkpoint's are."""
+    with suppress(UsageError):
+        return read_normaliser(path, saved.observations) is not None
+    return False
 
 
 def _saved_with(path: Path, saved: Checkpoint) -> bool:
