@@ -223,3 +223,17 @@ def test_starts_and_targets_keep_within_the_limits_that_were_drawn(more, most):
     task.reset(range(32))
     for angles in (task.qpos[:, 1], task.target[:, 1]):
         assert angles.min() >= 0 and 0.8 * most < angles.max() <= most
+
+
+def test_a_servos_gear_is_its_strength_and_moves_no_target():
+    task = made(model=arm(SERVOS), more=table("actuator_gear", "elbow", scale=[0.5, 2]))
+    task.reset([1, 2, 3])
+    task.signals(task.qpos + 0.01)
+    np.testing.assert_allclose(task.batch.qfrc_actuator[:, 1], 0.5 * task.conditions()["x"])
+
+
+def test_friction_in_every_joint_does_not_hold_a_free_body_up():
+    task = made(model=arm(world=BALL), more=table("dof_frictionloss", value=[0.1, 0.2]))
+    task.reset([1, 2, 3])
+    steps(task, 1)
+    np.testing.assert_allclose(task.qvel[:, 2], -9.81 * task.dt)

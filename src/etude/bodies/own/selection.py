@@ -1,5 +1,6 @@
 """Which numbers of a model a [vary.NAME] table names."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ _DERIVED = ("invweight0", "M0", "acc0", "length0", "subtreemass", "rbound", "aab
 class Selection:
     """The parts that a table covers, in the order of their draws."""
 
-    def __init__(self, model: mujoco.MjModel, keys: VaryKeys) -> None:
+    def __init__(self, model: mujoco.MjModel, keys: VaryKeys, spared: Container[int] = ()) -> None:
+        """The parts with the ids in `spared` are covered only by name, and not as one of all."""
         self.model, self.keys = model, keys
         offered = _variable_fields(model)
         for field in (x for x in keys.field if x not in offered):
@@ -34,6 +36,8 @@ class Selection:
             raise UsageError(f"{keys.field[0]} belongs to the whole model. Remove `of`.")
         self.groups = {pattern: self._named(pattern) for pattern in keys.of or ["*"]}
         """The parts that each entry of `of` names."""
+        if "*" in self.groups:
+            self.groups["*"] = [x for x in self.groups["*"] if x not in spared]
         self.parts = list(dict.fromkeys(x for group in self.groups.values() for x in group))
         if not self.parts:
             raise UsageError(f"there is no {self.owner} there that can vary. Name another in `of`.")

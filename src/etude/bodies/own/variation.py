@@ -38,6 +38,7 @@ _STIFFNESS = {
     "mjGAIN_DCMOTOR": ("actuator_gainprm", 4, 1),
 }
 """The field, index and sign of kp, in servos whose first gain is something else."""
+_STRENGTHS = ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange")
 _MUSCLE_FORCE = 2
 """Its index in a muscle's gainprm and biasprm."""
 
@@ -50,7 +51,10 @@ class Variation:
     ) -> None:
         """If `literal`, the draws are written to the named fields and to nothing else."""
         self.name, self.how, self.fields = name, keys.how, keys.field
-        self.selection = selection = Selection(model, keys)
+        # Friction or damping in a free joint, or in a planar base, would tie its body to the world.
+        bases = model.dof_jntid[body.floating | (body.kind == FREE)]
+        of_joints = not literal and keys.field[0].startswith(("dof", "jnt"))
+        self.selection = selection = Selection(model, keys, bases if of_joints else ())
         apart = not literal and self.how != "scale" and keys.field[0].endswith(_VECTORS)
         places = {field: selection.places(field) for field in keys.field}
         self.width = max(x.max() + 1 for _, x in places.values()) if apart else 1
@@ -64,7 +68,7 @@ class Variation:
         self.usual = {field: values_of(model, field) for field in keys.field}
         self.signs: dict[str, Array] = {}
         self.flags: dict[str, Array] = {}
-        self._servos = np.zeros((0, 2), int)
+        self._servos, self._geared = np.zeros((0, 2), int), np.zeros((0, 2), int)
         if not literal:
             self._as_meant(model, body, keys)
         self.declared = self._declared(model, keys, literal)
@@ -83,6 +87,19 @@ class Variation:
                 self._move_start(model, body, field)
             elif field in ("actuator_gainprm", "actuator_biasprm"):
                 self._cover_gains(model, body, field, bool(keys.index))
+            elif field == "actuator_gear":
+                self._cover_gears(model, body)
+
+    def _cover_gears(self, model: mujoco.MjModel, body: Body) -> None:
+        """Find the servos whose strength a drawn gear stands for; see `_strengthen`."""
+        actuators = body.actuators
+        gains = [mujoco.mjtGain(x).name for x in model.actuator_gaintype[actuators.owner]]
+        servos = np.isin(actuators.kinds, (POSITION_SERVO, VELOCITY_SERVO)) & (actuators.gear != 0)
+        servos &= np.isin(gains, ("mjGAIN_FIXED", "mjGAIN_PID"))
+        servos &= model.actuator_trntype[actuators.owner] != mujoco.mjtTrn.mjTRN_SITE.value
+        self._geared = np.column_stack([actuators.owner, actuators.output])[servos]
+        for field in _STRENGTHS if servos.any() else ():
+            self.usual.setdefault(field, values_of(model, field))
 
     def _cover_pairs(self, model: mujoco.MjModel, field: str) -> None:
         """A contact pair follows its varied geom; the one that moves, if both are varied."""
@@ -187,6 +204,19 @@ class Variation:
             values[field] = np.where(places >= 0, new, old)
         if len(self._servos) and "actuator_gainprm" in values:
             self._keep_targets(before, values)
+        if len(self._geared) and "actuator_gear" in values:
+            self._strengthen(before["actuator_gear"], values)
+
+    def _strengthen(self, gears: Array, new: dict[str, Array]) -> None:
+        """Scale each servo's force in place of its gear, which would also move its target."""
+        (i, output), drawn = self._geared.T, new["actuator_gear"]
+        ratio = (drawn[:, output, 0] / gears[:, output, 0])[..., None]
+        if (ratio <= 0).any():
+            raise UsageError("A draw for actuator_gear stops or reverses a servo. Narrow it.")
+        drawn[:, output] = gears[:, output]
+        for field in _STRENGTHS:
+            new[field] = new[field].copy()
+            new[field][:, i] *= ratio
 
     def _keep_targets(self, old: dict[str, Array], new: dict[str, Array]) -> None:
         """Change each servo's gain and its feedback in one ratio, so that it aims where it did."""
