@@ -111,6 +111,13 @@ def test_people_events_and_efforts_named_like_statistics_stay():
         assert len(etude.synergies(file, count=2).activations) == 10 - bool(summaries)
 
 
+def test_each_persons_peak_is_left_out():
+    rows = [["who", *NAMES]]
+    for who, part in zip(("Ann", "Bo"), np.split(CLEAN, 2), strict=True):
+        rows += [*([who, *x] for x in part), ["Peak", *1.5 * part.max(0)]]
+    assert len(assert_planted(saved(rows)).activations) == 300
+
+
 def test_a_muscle_called_t_is_no_clock():
     assert_planted(saved([["time", "T", *NAMES[1:]], *np.c_[TIME, CLEAN]]))
 

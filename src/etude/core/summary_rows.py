@@ -19,6 +19,7 @@ _AMBIGUOUS = (
 )
 """Statistics that may as well name a person, an event or a level of effort."""
 _AROUND = r"(?i)^((grand|overall|column|col)[ _.]?)?({})([ _:.(\[].*)?$"
+_TRAILING = r"|\s(total|average)$"
 LABEL = _AROUND.format(f"{_STATISTICS}|{_AMBIGUOUS}")
 """Matches labels such as "Avg", "Grand total" and "Mean (mV)"."""
 MOST_AT_AN_END = 10
@@ -39,14 +40,15 @@ def labelled(cells: pl.Series, among_numbers: bool) -> Array:
     """Marks the rows whose cell names a statistic.
 
     In a column of text, a label that the next row shares names a group. One such as "Max" or "SD"
-    counts only in a run of summaries that has a label such as "Mean".
+    counts only among groups of many rows, or in a run of summaries with a label such as "Mean".
     """
-    sure = cells.str.contains(_AROUND.format(_STATISTICS) + r"|\s(total|average)$")
-    named = sure | cells.str.contains(LABEL)
-    if among_numbers:
+    named = cells.str.contains(LABEL + _TRAILING)
+    if among_numbers or not named.any():
         return named.to_numpy()
     named &= cells.ne_missing(cells.shift(1)) & cells.ne_missing(cells.shift(-1))
-    runs = named.rle_id()
+    if cells.rle_id().n_unique() * _FEWEST_ROWS < (cells != "").sum():
+        return named.to_numpy()
+    runs, sure = named.rle_id(), cells.str.contains(_AROUND.format(_STATISTICS) + _TRAILING)
     return (named & runs.is_in(runs.filter(named & sure).implode())).to_numpy()
 
 

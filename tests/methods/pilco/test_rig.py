@@ -231,3 +231,10 @@ def test_hitting_the_end_stop_at_which_a_trial_began_is_no_reset():
             speed += 0.03 * torque
             angle, speed = (angle + 0.005 * speed, speed) if angle + 0.005 * speed > 0 else (0, 0)
     assert len(read(["time,angle,speed,torque", *rows]).trials) == 1
+
+
+def test_a_log_written_faster_than_its_sensors_is_split_only_at_a_reset():
+    rows = np.vstack([np.c_[x.observations[:-1], 3 * x.actions] for x in swings(2, push=0)])
+    lines = (f"{i / 200},{a},{b},{c}" for i, (a, b, c) in enumerate(rows.repeat(10, 0)))
+    log = read(["time,angle,speed,torque", *lines])
+    assert len(log.trials) == 2 and "before row 502" in log.notes[0]

@@ -35,6 +35,29 @@ def find_resets(
         periods: A whole turn for each column that is declared to be an angle, and otherwise 0.
         lost: Which steps span a dropout.
     """
+    rows = _fresh_rows(seen)
+    spanned = np.diff(np.append(0, lost.cumsum())[rows]) > 0
+    resets, false = _find(time[rows], seen[rows], actions[rows], periods, spanned)
+    found = np.zeros(len(lost), bool)
+    found[rows[1:][resets] - 1] = True
+    return found, np.repeat(false, np.diff(rows, append=len(seen)))
+
+
+def _fresh_rows(seen: Array) -> Array:
+    """Return the rows with a new reading, if the log is written more often than sensors are read.
+
+    Where the rig stands still, some rows that repeat a reading are returned too.
+    """
+    rows = np.arange(len(seen))
+    changes = rows[np.append(True, np.diff(seen, axis=0).any(1))]
+    if len(changes) < 10 or (held := int(np.median(np.diff(changes)))) < 2:
+        return rows
+    return rows[(rows - np.repeat(changes, np.diff(changes, append=len(rows)))) % (2 * held) == 0]
+
+
+def _find(
+    time: Array, seen: Array, actions: Array, periods: Array, lost: Array
+) -> tuple[Array, Array]:
     found, kept = np.zeros(len(lost), bool), np.flatnonzero(~lost)
     if len(kept) < 8:
         return found, np.zeros(len(seen), bool)
