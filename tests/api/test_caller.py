@@ -78,6 +78,14 @@ def test_a_discrete_distillation_continues_its_own_run():
     assert (run.result["resumed_from"], run.result["steps"]) == (64, 128)
 
 
+def test_pilco_resumes_with_the_episodes_that_it_began_with():
+    options = {"trials": 1, "plans": 0, "updates": 0, "threads": 1, "quiet": True, "report": False}
+    etude.pilco("pendulum-swingup", out="run", eval_episodes=2, test_episodes=3, **options)
+    assert (
+        etude.pilco("pendulum-swingup", out="run", resume=True, **options).result["episodes"] == 3
+    )
+
+
 def test_an_earlier_format_is_migrated_and_a_later_one_refused(monkeypatch, policy):
     policy.save("old.safetensors")
     written = files.VERSIONS["policy"]

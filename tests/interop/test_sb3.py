@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,23 @@ def test_a_missing_normaliser_is_noticed_and_anothers_is_not_taken(name):
     with pytest.raises(UsageError, match=r"perhaps.*other\.pkl"):
         etude.import_("model.zip")
     assert etude.import_("model.zip", normalizer="none").stages[0].name == "hidden1"
+
+
+@pytest.mark.parametrize(("raw", "refused"), [(300, True), (1e-4, True), (0.6, False)])
+def test_a_change_of_scale_reveals_a_missing_normaliser(raw, refused):
+    def change(members):
+        data = json.loads(members["data"])
+        box = pickle.loads(base64.b64decode(data["observation_space"][":serialized:"]))
+        for name, value in {
+            "observation_space": type(box)(-np.inf, np.inf, box.shape),
+            "_last_obs": np.full((1, *box.shape), 0.5, "f"),
+            "_last_original_obs": np.full((1, *box.shape), raw, "f"),
+        }.items():
+            data[name][":serialized:"] = base64.b64encode(pickle.dumps(value)).decode()
+        return {"data": json.dumps(data)}
+
+    with pytest.raises(UsageError, match="VecNormalize") if refused else nullcontext():
+        etude.import_(rewritten(change, "td3"))
 
 
 def test_a_normaliser_of_other_observations_casts_no_doubt():

@@ -125,6 +125,21 @@ class Checkpoint:
         types = (_types(self._value(x)) for x in ("_last_obs", "_last_original_obs"))
         return bool(next(types) != next(types) or (raw_fits and not shown_fits))
 
+    @cached_property
+    def seems_normalised(self) -> bool:
+        """Whether an off-policy learner's last float32 observations differ greatly in scale.
+
+        Only a normaliser, or a reset from far away, brings values beyond 10 near to zero, or makes
+        them all a hundred times as large.
+        """
+        if self.last_raw is None or self.last_shown is None or self.family == "on-policy":
+            return False
+        if np.dtype(np.float64) in _types(self._value("_last_original_obs")):
+            return False  # a normaliser would have changed their type
+        shown, raw = np.abs(self.last_shown), np.abs(self.last_raw)
+        shrunk = (raw > np.maximum(10, 10 * shown)).all(0).any()
+        return bool(shown.max() <= 10 and (shrunk or 0 < 100 * raw.max() < shown.max()))
+
     def policy(self, normaliser: Stage | None, horizon: int | None) -> Policy:
         """Return the actor behind any normaliser. `horizon` is the task's time limit, if known."""
         with reading(self.path, "checkpoint", "a Stable-Baselines3"):

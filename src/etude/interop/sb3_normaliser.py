@@ -41,7 +41,7 @@ def find_normaliser(saved: Checkpoint) -> Path | None:
         return fitting[0]
     surely = saved.was_normalised or any(map(_zoo_normalises, zoo))
     near = near if surely else [x for x in near if _could_serve(x, saved)]
-    if surely or (saved.family != "on-policy" and near):
+    if surely or saved.seems_normalised or (saved.family != "on-policy" and near):
         raise UsageError(
             f"{saved.path} {'was' if surely else 'may have been'} trained under VecNormalize, "
             "whose statistics are in a file of their own. Give it with --normalizer"
