@@ -79,7 +79,7 @@ def test_a_discrete_distillation_continues_its_own_run():
 
 
 def test_pilco_resumes_with_the_episodes_that_it_began_with():
-    options = {"trials": 1, "plans": 0, "updates": 0, "threads": 1, "quiet": True, "report": False}
+    options = {"trials": 1, "plans": 0, "updates": 1, "threads": 1, "quiet": True, "report": False}
     etude.pilco("pendulum-swingup", out="run", eval_episodes=2, test_episodes=3, **options)
     assert (
         etude.pilco("pendulum-swingup", out="run", resume=True, **options).result["episodes"] == 3

@@ -23,7 +23,7 @@ def test_later_layers_win():
         ("arm-rech", {}, "Did you mean 'arm-reach'.*Hopper-v5.*CartPole-v1"),
         ("nowhere:Env-v0", {}, "Could not import 'nowhere'"),
         ("probes:Unbounded-v0", {}, "unbounded action space"),
-        ("CartPole-v1", {"algo": "sac"}, 'Discrete. Use algo "ppo"'),
+        ("CartPole-v1", {"algo": "sac"}, 'discrete. Use algo "ppo"'),
         ("CartPole-v1", {"exploration": "lattice"}, "no effect: the actions are discrete"),
         ("arm-reach", {"algo": "dqn"}, "Choose from: ppo, sac"),
         ("arm-reach", {"gama": 0.9}, "Did you mean 'gamma'"),

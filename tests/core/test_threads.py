@@ -49,16 +49,18 @@ def test_blas_and_numba_are_held_and_released(monkeypatch):
 def test_xla_follows_the_budget_even_after_it_has_started():
     printed = probes.python(
         """
-import subprocess, pathlib, jax
+import os, pathlib, subprocess, jax
 from etude.core.threads import thread_budget
 from etude.methods.compute import configure_jax
+tasks = pathlib.Path("/proc/self/task").resolve()
+os.environ["PJRT_NPROC"] = "3"
+(usual,) = (jax.numpy.ones(3) + 1).block_until_ready().devices()
 for threads in (1, 2):
+    before = set(tasks.iterdir())
     with thread_budget(threads):
         configure_jax()
-        before = set(pathlib.Path("/proc/self/task").resolve().iterdir())
-        jax.devices()
-        new = set(pathlib.Path("/proc/self/task").resolve().iterdir()) - before
-        (jax.numpy.ones(3) + 1).block_until_ready()
+        assert usual not in (jax.numpy.ones(3) + 1).block_until_ready().devices()
+        new = set(tasks.iterdir()) - before
         names = subprocess.run(["cat", *(task / "comm" for task in new)], capture_output=True)
         print(names.stdout.count(b"XLAEigen"))  # cat passes over threads that have ended"""
     )

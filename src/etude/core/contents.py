@@ -38,11 +38,11 @@ def content_of(source: object) -> Content | None:
             if any(x.startswith("xl/") or x == "content.xml" for x in archive.namelist()):
                 return "workbook"
         return "archive"
-    if has_suffix(source, ".safetensors"):
+    if has_suffix(source, ".safetensors") or (len(head) < 9 and has_suffix(source, "")):
         from etude.core.grid import has_rows
 
         # The name only chooses the error for a file that is nothing readable.
-        return "text" if has_rows(Path(source)) else "safetensors"
+        return "text" if any(head) and has_rows(Path(source)) else "safetensors"
     return "text"
 
 
