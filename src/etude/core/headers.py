@@ -28,7 +28,7 @@ class Header:
 
     def __init__(self, grid: Grid) -> None:
         top = grid.top
-        kinds = [tuple(bool(NUMBER.fullmatch(cell)) for cell in row) for row in top]
+        kinds = [tuple(map(bool, map(NUMBER.fullmatch, row))) for row in top]
         usual = Counter(kind for kind in kinds if any(kind)).most_common(1)
         if not usual:
             raise UsageError(

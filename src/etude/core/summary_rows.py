@@ -115,7 +115,7 @@ def computed(values: Array) -> Array:
     usable = np.flatnonzero(np.isfinite(head).all(0) & (head != head[0]).any(0))
     if len(usable) < 2:
         return found
-    values = values.T[usable[-_MOST_COLUMNS:]]
+    values = values.T[usable[-(_MOST_COLUMNS if count < 20_000 else 4) :]]  # each takes time
     ends = np.hstack([values[:, :edge], values[:, count - edge :]]).T
     matches = np.zeros((edge + 1, edge + 1, 2 * edge), bool)
     rounding = _rounding(ends)
