@@ -160,3 +160,17 @@ def test_degrees_that_nothing_states_are_not_tracked_as_radians():
     Path("motion.csv").write_text("time,shoulder\n0,0\n0.5,10\n1,20\n")
     with pytest.raises(UsageError, match="degrees = true"):
         made('kind = "track"\nfile = "motion.csv"')
+
+
+def test_a_base_that_motors_push_along_a_rail_can_travel():
+    base = """<mujoco><worldbody><body name="base"><joint name="x" type="slide" axis="1 0 0"/>
+    <geom size=".1"/></body></worldbody><actuator><motor joint="x" ctrlrange="-1 1"/></actuator>
+    </mujoco>"""
+    task = made(WALK, "seconds = 1", base)
+    task.reset([1, 2, 3])
+    task.qvel[:, 0] = [1, 0.5, -1]
+    assert [task.step(np.zeros((3, 1))) for _ in range(task.horizon)][-1].score.tolist() == [
+        1,
+        0,
+        0,
+    ]

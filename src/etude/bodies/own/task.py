@@ -297,7 +297,10 @@ class ModelTask(MujocoTask):
         """Each copy's score were its episode to end now: booleans, or numbers from 0 to 1."""
         if not self.goal:
             return np.zeros(self.copies)
-        return self.goal.score(self) * (~self.terminated() | (self.design.keys.kind == "track"))
+        scores = self.goal.score(self)
+        if self.design.keys.kind == "track" or not scores.any():
+            return scores
+        return scores * ~self.terminated()
 
     def conditions(self) -> dict[str, Array]:
         drawn = {x.name: rows.mean(1) for x, rows in self.draws.items()}

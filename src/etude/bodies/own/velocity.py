@@ -118,6 +118,9 @@ class Travel(Velocity):
         """Unless `coached`, the body always starts one way round, and is paid for speed alone."""
         super().__init__(body, keys)
         self.part = index_of(body.model, "body", keys.body) if keys.body else body.root
+        driven = np.flatnonzero(body.moved & (body.kind == SLIDE) & np.isinf(body.high))
+        if not self.part and len(driven):  # a base that motors push along its sliders
+            self.part = int(body.model.dof_bodyid[driven[-1]])
         if not (endless := body.carrying(self.part) & np.isinf(body.high)).any():
             raise UsageError(
                 "no body can travel: that takes a free joint, or a slider without limits. To "
@@ -138,11 +141,8 @@ class Travel(Velocity):
             )
         self.stance = stance if stance and stance.strict else None
         self.legs = body.address[self.stance.legs] if self.stance else np.zeros(0, int)
-        self.gait_size, self.standing, self.coached = (
-            7 + len(self.legs),
-            body.rest[self.legs],
-            coached,
-        )
+        self.standing, self.coached = body.rest[self.legs], coached
+        self.gait_size = 7 + len(self.legs)
         self._sideways = (np.eye(3) - np.outer(self.direction, self.direction)) * free
         self.heading, self.any_heading = None, False
         if stance and free and abs(self.direction @ stance.ground.up) < 0.9:
@@ -191,9 +191,8 @@ class Travel(Velocity):
         sideways, height, angles = self._faults(task.stride)
         paid = super().reward(task, np.hypot(miss, sideways / _DRIFT / self.tolerance))
         if self.heading:  # first turn, then travel
-            facing = self.heading.facing(task.batch).clip(-1, 1)
-            turned = 1 - np.arccos(facing) / np.pi
-            paid = 0.2 + 0.2 * turned + 0.6 * (paid - 0.2) / 0.8 * np.maximum(facing, 0)
+            turned = 1 - np.arccos(self.heading.facing(task.batch).clip(-1, 1)) / np.pi
+            paid = 0.2 + turned * (0.2 + 0.75 * (paid - 0.2))
         crouch = np.maximum(0.95 - height, 0) / (0.95 - _LOWEST)
         bent = np.square(np.abs(angles).max(1, initial=0) / _MOST_BENT) ** 2
         wobble = np.square(task.qvel[:, self.stance.turning] * self.stance.seconds).sum(1)
@@ -201,6 +200,8 @@ class Travel(Velocity):
         return np.minimum(paid, paid / (1 + faults))
 
     def score(self, task: "ModelTask") -> Array:
+        if not (task.age >= task.horizon).any():  # only a whole episode scores
+            return np.zeros(task.copies)
         sideways, height, angles = self._faults(_mean(task, task.gait[:, 3:]))
         sound = (sideways < _DRIFT * self.tolerance) & (height > _LOWEST)
         return super().score(task) * (sound & (np.abs(angles) < _MOST_BENT).all(1))
