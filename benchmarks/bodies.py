@@ -1,6 +1,7 @@
 """Other people's models, each learned from the shortest task file with no settings.
 
-ARM26 may name a copy of MuJoCo's model/tendon_arm/arm26.xml, with length ranges added.
+ARM26 may name a copy of MuJoCo's model/tendon_arm/arm26.xml, with length ranges added. GO1 may name
+MuJoCo Playground's Go1 scene, in which only the feet collide.
 """
 
 import importlib.util
@@ -51,11 +52,17 @@ def tasks():
             myo("models/legacy/elbow/myoelbow_1dof6muscles.xml"),
             'kind = "pose"',
         ),
+        "Gymnasium ant, velocity": (
+            gym("envs/mujoco/assets/ant.xml"),
+            'kind = "velocity"\nspeed = 1.0',
+        ),
         "Gymnasium cheetah, velocity": (
             gym("envs/mujoco/assets/half_cheetah.xml"),
             'kind = "velocity"\nspeed = 2.0',
         ),
     }
+    if "GO1" in os.environ:
+        found["Go1, velocity"] = os.environ["GO1"], 'kind = "velocity"\nspeed = 1.0'
     if "ARM26" in os.environ:
         found["MuJoCo arm26"] = os.environ["ARM26"], reach("forearm", "offset = [0, 0, -0.25]")
     return found

@@ -1,7 +1,8 @@
 """The outermost points of a mechanism's bodies, to tell cheaply how low each one reaches."""
 
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,15 @@ class Outlines(NamedTuple):
     points: Array
     """In each body's own frame, of shape (bodies, 3, 26)."""
 
-    def heights(self, data: Any, up: Array) -> Array:
-        """Of each point, of shape (..., bodies, 26), in an MjData or in each copy of a batch."""
-        origins, axes = data.xpos[..., self.bodies, :], data.xmat[..., self.bodies, :]
-        upward = up @ axes.reshape(*origins.shape, 3)
-        return (origins @ up)[..., None] + (upward[..., None, :] @ self.points)[..., 0, :]
+    def heights(self, data: mujoco.MjData, up: Array) -> Array:
+        """Of each point, of shape (bodies, 26)."""
+        return self.gauge(up)(data.xpos[None], data.xmat[None])[..., 0]
 
-    def lowest_points(self, data: mujoco.MjData, up: Array) -> Array:
-        """Return each body's lowest point in the world, lowest first, of shape (bodies, 3)."""
-        heights, axes = self.heights(data, up), data.xmat[self.bodies].reshape(-1, 3, 3)
-        lowest = self.points[np.arange(len(heights)), :, heights.argmin(1)]
-        places = data.xpos[self.bodies] + (axes @ lowest[..., None])[..., 0]
-        return places[heights.min(1).argsort()]
+    def gauge(self, up: Array) -> Callable[[Array, Array], Array]:
+        """A function from a batch's xpos and xmat to the heights, of shape (bodies, 26, copies)."""
+        turned = np.einsum("i,bjp->bpij", up, self.points).reshape(-1, len(_DIRECTIONS), 9)
+        weights = np.concatenate([np.broadcast_to(up, (*turned.shape[:2], 3)), turned], 2)
+        return lambda xpos, xmat: weights @ np.dstack([xpos, xmat]).transpose(1, 2, 0)[self.bodies]
 
     def of(self, chosen: Array) -> "Outlines":
         return Outlines(self.bodies[chosen], self.points[chosen])

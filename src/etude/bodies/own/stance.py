@@ -42,7 +42,7 @@ class Stance:
         last = ~np.isin(welds, model.body_weldid[model.body_parentid[welds]])
         feet = np.isin(welds, welds[(above < _FOOT) | (last & (above < 2 * _FOOT))])
         self.feet = outlines.bodies[feet]
-        self._others = outlines.of(~feet)
+        self._gauge = outlines.of(~feet).gauge(ground.up)
         self._trunk = welds[~feet] == model.body_weldid[body.root]
         legs = np.any([body.carrying(x) for x in self.feet], 0)
         self.legs = np.flatnonzero(legs & body.own & body.hinges & body.limited)
@@ -62,8 +62,8 @@ class Stance:
         level, even = self.ground.under(centre)
         down = centre @ up < level
         if self.strict:
-            low = self._others.heights(batch, up).min(2) < level[:, None]
-            down |= (low & (self._trunk | even[:, None])).any(1)
+            low = self._gauge(batch.xpos, batch.xmat).min(1) < level
+            down |= (low & (self._trunk[:, None] | even)).any(0)
         return down
 
 
