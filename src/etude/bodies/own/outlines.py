@@ -29,6 +29,13 @@ class Outlines(NamedTuple):
         weights = np.concatenate([np.broadcast_to(up, (*turned.shape[:2], 3)), turned], 2)
         return lambda xpos, xmat: weights @ np.dstack([xpos, xmat]).transpose(1, 2, 0)[self.bodies]
 
+    def lowest_points(self, data: mujoco.MjData, up: Array) -> Array:
+        """Return each body's lowest point in the world, lowest first, of shape (bodies, 3)."""
+        heights, axes = self.heights(data, up), data.xmat[self.bodies].reshape(-1, 3, 3)
+        lowest = self.points[np.arange(len(heights)), :, heights.argmin(1)]
+        places = data.xpos[self.bodies] + (axes @ lowest[..., None])[..., 0]
+        return places[heights.min(1).argsort()]
+
     def of(self, chosen: Array) -> "Outlines":
         return Outlines(self.bodies[chosen], self.points[chosen])
 
