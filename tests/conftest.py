@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -7,10 +8,13 @@ import pytest
 
 import etude
 
-# Most tests are tiny runs, whose time goes on compiling. XLA's older emitters do that faster.
+# Most tests are tiny runs, whose time goes on compiling. These flags do that faster.
 if version("jax").startswith("0.10."):  # later ones refuse the flag
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    FLAGS = "cpu_use_fusion_emitters=false", "backend_optimization_level=1"
+    FLAGS += ("cpu_parallel_codegen_split_count=1",)
+    os.environ.setdefault("XLA_FLAGS", " ".join(f"--xla_{x}" for x in FLAGS))
 os.environ.setdefault("PJRT_NPROC", "1")  # most tests use one thread, so JAX need not restart
+gc.set_threshold(50_000)  # tracing makes many objects, and few of them are garbage
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None

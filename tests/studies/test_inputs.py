@@ -153,8 +153,10 @@ def test_a_finished_run_is_not_returned_for_another_value_in_a_closure():
 
 def test_a_studys_runs_are_named_after_the_bytes_of_their_expert():
     expert = Path(__file__).parents[1] / "stored/1/sac/policy.safetensors"
-    write(".", {"s.toml": f'tasks = ["Pendulum-v1"]\nseeds = 1\n[settings]\nexpert = "{expert}"'})
-    run = "runs/s/runs/Pendulum-v1/default-a38dc01d/seed0"  # as etude 0.6 named it
+    settings = '[settings]\nexpert = "expert.safetensors"'
+    shutil.copy(expert, "expert.safetensors")
+    write(".", {"s.toml": f'tasks = ["Pendulum-v1"]\nseeds = 1\n{settings}'})
+    run = "runs/s/runs/Pendulum-v1/default-4b142faa/seed0"  # as etude 0.6 named it
     shutil.copytree(expert.parent, run)
     write(run, {"analysis/novice.json": '{"format": 1, "value": -1500}'})
     write(".", {"runs/s/.study": ""})
