@@ -36,9 +36,12 @@ def recommended_for(design: Design) -> dict[str, Any]:
         gamma = 1 - (design.dt / 0.25 if kind == "track" else 5 / design.horizon)
         ppo |= {"gae_lambda": 0.7, "sd": 0.4 if muscles else 0.25}
     episodes = int(np.clip(5000 // design.horizon, 4, 100))
+    choosing = episodes
+    if design.walks and getattr(goal, "any_heading", False):  # it may fall from only a few headings
+        choosing, ppo["minibatch"] = max(episodes, 32), 1024
     return {
         "algo": "ppo" if direct or roaming or kind == "track" else "sac",
-        "eval_episodes": episodes,
+        "eval_episodes": choosing,
         "test_episodes": 5 * episodes,
         "gamma": round(float(np.clip(gamma, 0.9, 0.995)), 3),
         "curriculum": design.keys.top.curriculum,
